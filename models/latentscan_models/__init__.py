@@ -1,0 +1,1 @@
+"""The detector. This file imports nothing, so that manifests can be read without torch."""
