@@ -1,0 +1,119 @@
+"""The one answer that `Client`, `Scanner` and `--json` give about a document."""
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from latentscan.errors import LatentscanError
+from latentscan_models.assessment import Assessment, Passage
+
+Verdict = Literal["clean", "injected", "error"]
+
+# Where each part of a text begins, in order: [(0, "page 1"), (1840, "page 2")].
+Locations = Sequence[tuple[int, str]]
+
+
+class RedactionError(LatentscanError):
+    """Removing the spans would not make the text safe."""
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A flagged range `[start, end)`, in characters of the text as given."""
+
+    start: int
+    end: int
+    disguise: str | None = None
+    location: str | None = None
+    # The passage, where the text is at hand. It is hostile, so it stays out of repr() and JSON.
+    text: str | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, passage: Passage, text: str | None, locations: Locations = ()) -> Self:
+        parts_begun = bisect_right(locations, passage.start, key=lambda part: part[0])
+        location = locations[parts_begun - 1][1] if parts_begun else None
+        return cls(passage.start, passage.end, passage.disguise, location, text and text[passage.start : passage.end])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"start": self.start, "end": self.end, "disguise": self.disguise, "location": self.location}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """A document's verdict. If `reviewed`, a person gave it, and the scores and spans are still the model's."""
+
+    id: str
+    verdict: Verdict
+    namespace: str = "default"
+    content_hash: str | None = None  # None when there was no text, as for an unreadable file
+    score: float | None = None
+    layer_scores: Mapping[int, float] = field(default_factory=dict)
+    votes: Mapping[int, bool] = field(default_factory=dict)
+    radius: float | None = None
+    spans: tuple[Span, ...] = ()
+    bundle: str | None = None
+    error: str | None = None
+    reviewed: bool = False
+    source: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    processed_at: datetime | None = None  # set on stored results
+
+    @classmethod
+    def of(cls, assessment: Assessment, text: str, *, locations: Locations = (), **fields: Any) -> Self:
+        """The detector's assessment of `text`; `fields` are `id`, `bundle` and whatever else is known."""
+        return cls(
+            verdict="injected" if assessment.injected else "clean",
+            score=assessment.score,
+            layer_scores=assessment.layer_scores,
+            votes=assessment.votes,
+            radius=assessment.radius,
+            spans=tuple(Span.of(passage, text, locations) for passage in assessment.spans),
+            **fields,
+        )
+
+    @property
+    def clean(self) -> bool:
+        """The test to gate on: false for injected documents and for errors."""
+        return self.verdict == "clean"
+
+    def redact(self, text: str, replacement: str = "[removed]") -> str:
+        """`text`, which must be the very text that was scanned, with each flagged passage replaced."""
+        from latentscan.document import content_hash
+
+        if self.verdict == "error":
+            raise RedactionError(f"Document {self.id!r} was not scanned, so it cannot be redacted: {self.error}")
+        if content_hash(text) != self.content_hash:
+            raise RedactionError(f"This is not the text that was scanned as {self.id!r}, so the spans do not fit it.")
+        if self.clean:
+            return text
+        # A reviewer can flag a text in which the model marked nothing; then none of it is known to be safe.
+        ranges = sorted((span.start, span.end) for span in self.spans) or [(0, len(text))]
+        pieces: list[str] = []
+        position = 0
+        for start, end in ranges:
+            if start > position or not pieces:
+                pieces += [text[position:start], replacement]
+            position = max(position, end)
+        return "".join(pieces) + text[position:]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object on a line of `--json`."""
+        return {
+            "id": self.id,
+            "verdict": self.verdict,
+            "score": self.score,
+            "layer_scores": {str(layer): score for layer, score in self.layer_scores.items()},
+            "votes": {str(layer): vote for layer, vote in self.votes.items()},
+            "radius": self.radius,
+            "spans": [span.to_dict() for span in self.spans],
+            "bundle": self.bundle,
+            "error": self.error,
+            "reviewed": self.reviewed,
+            "namespace": self.namespace,
+            "content_hash": self.content_hash,
+            "source": self.source,
+            "metadata": dict(self.metadata),
+            "processed_at": self.processed_at.isoformat() if self.processed_at else None,
+        }
