@@ -1,0 +1,69 @@
+"""Helpers for tests that drive real processes."""
+
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+import time
+from pathlib import Path
+
+import psycopg
+
+from latentscan.local.process import Process
+from latentscan.local.server import HOST, Server
+
+LATENTSCAN = Path(sysconfig.get_path("scripts"), "latentscan")
+
+
+class S3(Server):
+    name = "moto"
+
+    @property
+    def url(self):
+        return f"http://{HOST}:{self.port}"
+
+    def _launch(self, data_descriptor):
+        command = [sys.executable, "-m", "moto.server", "--host", HOST, "--port", str(self.port)]
+        return Process(command, log=self._log, pass_fds=[data_descriptor])
+
+    def _answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self.port)) == 0
+
+
+def run_cli(*arguments, input="", env=None, cwd=None, expect=None):
+    """Run the installed command. `env` adds to this process's environment; `expect` is the required exit status."""
+    result = subprocess.run(
+        [LATENTSCAN, *map(str, arguments)],
+        input=input,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        capture_output=True,
+        text=isinstance(input, str),
+        timeout=150,
+    )
+    assert expect in (None, result.returncode), f"exit status {result.returncode}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def execute(url, statement, parameters=None):
+    """Run one SQL statement and return its rows, if it has any."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, parameters)
+        return cursor.fetchall() if cursor.description else None
+
+
+def eventually(condition, seconds=90):
+    """Poll until `condition()` is true, and return its value. The limit only ends a test that would hang."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return value
+
+
+def revive(server):
+    server.resume()
+    if not server.process.running:
+        server.start()
