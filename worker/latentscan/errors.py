@@ -1,2 +1,40 @@
+"""The errors that users see."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from latentscan.document import Receipt
+    from latentscan.result import Result
+
+
 class LatentscanError(Exception):
     """A failure whose message names the cause and, where there is one, the fix."""
+
+
+class EnqueueError(LatentscanError):
+    """Not every document was queued. Sending any of them again is safe."""
+
+    receipts: Sequence[Receipt] = ()
+    """For the documents that were accepted first: always a prefix of the input."""
+
+
+class InvalidDocument(EnqueueError):
+    """The document is malformed or past a limit."""
+
+
+class QueueFull(EnqueueError):
+    """Workers did not make room in time."""
+
+
+class QueueUnavailable(EnqueueError):
+    """Redis cannot be reached, or refuses to write."""
+
+
+class WaitTimeout(LatentscanError, TimeoutError):
+    """Some documents have no verdict yet. They stay queued, and must not be taken for clean."""
+
+    pending: Sequence[Receipt] = ()
+    results: Sequence[Result] = ()
