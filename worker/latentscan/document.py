@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -93,6 +94,15 @@ def _plain_metadata(metadata: dict[Any, Any]) -> dict[str, Any]:
 _FROM_INTEGER = BeforeValidator(lambda value: str(value) if type(value) is int else value)
 Id = Annotated[str, _FROM_INTEGER, _at_most(MAX_ID_BYTES), AfterValidator(_check_name)]
 Namespace = Annotated[str, _at_most(MAX_NAMESPACE_BYTES), AfterValidator(_check_name)]
+_Location = Annotated[
+    tuple[Annotated[int, Field(ge=0, le=MAX_TEXT_BYTES)], Annotated[str, AfterValidator(storable)]], Field(strict=False)
+]
+
+
+def _in_order(locations: Sequence[tuple[int, str]]) -> Sequence[tuple[int, str]]:
+    if sum(len(name) + 1 for _, name in locations) > MAX_TEXT_BYTES:
+        raise ValueError(f"are longer than the limit of {MAX_TEXT_BYTES:,} characters")
+    return sorted(locations, key=lambda location: location[0])
 
 
 class Label(BaseModel):
@@ -118,6 +128,8 @@ class Document(Label):
     """A text to scan. With no `id`, its content hash is its id."""
 
     text: Annotated[str, _at_most(MAX_TEXT_BYTES)] = Field(repr=False)
+    locations: Annotated[Sequence[_Location], AfterValidator(_in_order)] = ()
+    """Where each part of the text begins, as in `[(0, "page 1"), (1840, "page 2")]`."""
 
     def __init__(self, /, text: str | None = None, id: str | int | None = None, **fields: Any) -> None:
         if id is None:
@@ -134,6 +146,11 @@ class Unreadable(Label):
 
     error: Annotated[str, AfterValidator(storable), _at_most(MAX_METADATA_BYTES)]
 
+    @property
+    def content_hash(self) -> str:
+        """Stands in for the missing text's. No text has it, as no UTF-8 holds this first byte."""
+        return hashlib.sha256(b"\xff" + self.error.encode()).hexdigest()
+
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
@@ -141,5 +158,5 @@ class Receipt:
 
     namespace: str
     id: str
-    content_hash: str | None  # None for an unreadable document
-    position: int = field(default=0, compare=False)  # its place in the one order of all queued entries
+    content_hash: str
+    sequence: int | None = field(default=None, compare=False)  # its place in the one order of all queued entries
