@@ -1,0 +1,1 @@
+"""The verdict store in Postgres. The rules that plain SQL shares are the views and functions in migrations/."""

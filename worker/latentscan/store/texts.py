@@ -1,0 +1,26 @@
+"""Postgres holds neither NUL nor lone surrogates, and documents may have both."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, text
+
+from latentscan.document import decode_text, encode_text, storable
+
+
+def text_row(content_hash: str, original: str) -> dict[str, str]:
+    """A row of `texts`, as JSON."""
+    row = {"content_hash": content_hash, "text": storable(original)}
+    if row["text"] != original:
+        row["exact"] = "\\x" + encode_text(original).hex()
+    return row
+
+
+def original_text(stored: str | None, exact: bytes | None) -> str | None:
+    return stored if exact is None else decode_text(exact)
+
+
+def read_texts(connection: Connection, hashes: Iterable[str]) -> dict[str, str]:
+    """The texts that are kept, by hash, exactly as they were sent."""
+    query = text("SELECT content_hash, text, exact FROM latentscan.texts WHERE content_hash = ANY (:hashes)")
+    rows = connection.execute(query, {"hashes": list(hashes)})
+    return {row.content_hash: original_text(row.text, row.exact) or "" for row in rows}
