@@ -89,14 +89,14 @@ BEGIN
 
     UPDATE latentscan.documents d SET latest = false
     FROM unnest(sent) s
-    WHERE s.latest AND d.latest AND d.namespace = s.namespace AND d.id = s.id AND d.content_hash <> s.content_hash
-      AND (d.sequence, d.content_hash) < (s.sequence, s.content_hash);
+    WHERE s.latest AND d.latest AND ARRAY[d.namespace, d.id] = ARRAY[s.namespace, s.id]
+      AND d.content_hash <> s.content_hash AND (d.sequence, d.content_hash) < (s.sequence, s.content_hash);
 
     INSERT INTO latentscan.documents AS d
     SELECT s.namespace, s.id, s.content_hash, s.sequence,
            s.latest AND NOT EXISTS (
                SELECT FROM latentscan.documents newer
-               WHERE newer.namespace = s.namespace AND newer.id = s.id
+               WHERE ARRAY[newer.namespace, newer.id] = ARRAY[s.namespace, s.id]
                  AND newer.latest AND newer.content_hash <> s.content_hash OFFSET 0
            ),
            resolved.verdict, s.error, s.malformed, s.source, s.metadata, s.locations, s.enqueued_at,
@@ -119,8 +119,8 @@ BEGIN
     IF active_version <> scored_by THEN
         INSERT INTO latentscan.rescan_queue (content_hash)
         SELECT t.content_hash FROM unnest(sent) s JOIN latentscan.texts t USING (content_hash)
-        WHERE s.error IS NULL AND NOT EXISTS (
-            SELECT FROM latentscan.verdicts v WHERE v.content_hash = s.content_hash AND v.bundle = active_version
+        WHERE s.error IS NULL AND active_version NOT IN (
+            SELECT v.bundle FROM latentscan.verdicts v WHERE v.content_hash = s.content_hash
         )
         ON CONFLICT DO NOTHING;
     END IF;
@@ -131,6 +131,6 @@ END $$;
 
 -- Plans are cached, and the first are made while the tables are empty: they must be index look-ups from the start.
 ALTER FUNCTION latentscan.refresh SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-    SET jit = off SET plan_cache_mode = force_generic_plan;
+    SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan;
 ALTER FUNCTION latentscan.write_batch SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-    SET jit = off SET plan_cache_mode = force_generic_plan;
+    SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan;

@@ -23,6 +23,8 @@ CREATE TABLE latentscan.documents (
     cause        text NOT NULL,
     PRIMARY KEY (namespace, id, content_hash)
 );
+-- One latest text a document. Writes ask for this array, which leaves the planner no worse index to choose.
+CREATE UNIQUE INDEX documents_latest ON latentscan.documents ((ARRAY[namespace, id])) WHERE latest;
 CREATE INDEX documents_by_hash ON latentscan.documents (content_hash);
 CREATE INDEX documents_by_change ON latentscan.documents (change);
 CREATE INDEX documents_by_time ON latentscan.documents (processed_at);

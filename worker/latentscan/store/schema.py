@@ -53,6 +53,7 @@ documents = Table(
     _required("change", BigInteger),
     _required("changed_at", TIME),
     _required("cause", Text),
+    Index("documents_latest", text("(ARRAY[namespace, id])"), unique=True, postgresql_where=text("latest")),
     Index("documents_by_hash", "content_hash"),
     Index("documents_by_change", "change"),
     Index("documents_by_time", "processed_at"),
