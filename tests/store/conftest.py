@@ -64,3 +64,8 @@ def engine(database_url):
 @pytest.fixture
 def store(engine):
     return Writer(engine)
+
+
+@pytest.fixture
+def writer_for():
+    return Writer

@@ -11,7 +11,7 @@ from latentscan.store.retention import forget
 from latentscan.store.texts import read_texts
 from latentscan.store.writes import scored_hashes, write_batch
 from latentscan_models.assessment import Passage
-from services import execute
+from services import eventually, execute
 
 
 def test_a_stored_result_has_all_that_the_detector_and_the_producer_said(store, engine):
@@ -137,3 +137,17 @@ def test_a_listener_hears_of_a_batch_committed_before_it_waits(store, engine, mo
         store.send("a", "text")
         listener.wait(3600)
         assert store.answer("a") == ("clean", "v1")
+
+
+def test_rows_read_by_a_write_do_not_grow_with_a_database_that_began_empty(store, engine, database_url):
+    store.activate("v2")  # so that the writer lags, and the batch takes every step
+    for start in range(0, 1000, 100):
+        deliveries = [store.delivery(f"id{n}", f"text {n}") for n in range(start, start + 100)]
+        scores = {each.content_hash: store.assessment(each.text, False) for each in deliveries}
+        scored_hashes(engine, "v1", scores)
+        write_batch(engine, "v1", deliveries, scores)
+    engine.dispose()  # a session reports its counts as it ends
+    inserted = "SELECT n_tup_ins FROM pg_stat_user_tables WHERE relname = 'documents'"
+    eventually(lambda: execute(database_url, inserted) == [(1000,)])
+    [(index_entries_read,)] = execute(database_url, "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes")
+    assert index_entries_read < 10 * 1000

@@ -27,7 +27,7 @@ CONNECTION_DEFAULTS = {
 # Acknowledging an entry after an asynchronous commit could lose it. JIT compiling takes longer than our queries.
 SESSION_SETTINGS = """
     SET statement_timeout = {timeout_ms:.0f}; SET default_transaction_isolation = 'read committed';
-    SET jit = off; SET timezone = 'UTC';
+    SET jit = off; SET timezone = 'UTC'; SET search_path = public;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 
