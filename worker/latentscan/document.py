@@ -120,7 +120,8 @@ class Label(BaseModel):
             super().__init__(**fields)
         except ValidationError as error:
             problem = error.errors(include_input=False)[0]
-            name = ascii(problem["loc"][0])[:40] if problem["loc"] else "a field"
+            name = str(problem["loc"][0]) if problem["loc"] else ""
+            name = name if name.isidentifier() and len(name) < 40 else "a field"  # a foreign name may be stray text
             raise InvalidDocument(f"Invalid document: {name}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 
@@ -144,7 +145,7 @@ class Document(Label):
 class Unreadable(Label):
     """A document whose text could not be had. It is stored as an error, in place of any earlier text's verdict."""
 
-    error: Annotated[str, AfterValidator(storable), _at_most(MAX_METADATA_BYTES)]
+    error: Annotated[str, AfterValidator(storable), AfterValidator(_check_name), _at_most(MAX_METADATA_BYTES)]
 
     @property
     def content_hash(self) -> str:

@@ -28,7 +28,8 @@ class Settings(BaseSettings):
     redis_url: str | None = Field(None, repr=False)
     database_url: str | None = Field(None, repr=False)
     bundles_url: str | None = Field(None, repr=False)
-    socket_timeout_seconds: PositiveFloat = 10
+    redis_timeout_seconds: PositiveFloat = 10
+    database_timeout_seconds: PositiveFloat = 30
 
     max_queued_documents: PositiveInt = 1_000_000
     max_queued_bytes: PositiveInt = 512 * 2**20

@@ -1,0 +1,172 @@
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
+
+from latentscan.client.sending import Sendable, Sending
+from latentscan.document import DEFAULT_NAMESPACE, Document, Label, Priority, Receipt, content_hash
+from latentscan.errors import InvalidDocument, LatentscanError, WaitTimeout
+from latentscan.queue import Queue
+from latentscan.result import Result
+from latentscan.settings import Settings
+
+if TYPE_CHECKING:  # SQLAlchemy loads on the first look-up, so producers that only enqueue start faster
+    from sqlalchemy import Engine
+
+    from latentscan.client.waiting import Commits, Waiting
+
+WAIT_SECONDS = 600.0
+
+
+class DocumentFields(TypedDict, total=False):
+    namespace: str
+    source: str | None
+    metadata: Mapping[str, Any]
+
+
+class Client:
+    """Sends documents through Redis and reads results from Postgres, connecting to each when it is first needed.
+
+    The URLs and any other `Settings` field default to the environment. One client can serve many threads.
+    """
+
+    def __init__(
+        self,
+        redis_url: str | None = None,
+        database_url: str | None = None,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        **settings: Any,
+    ) -> None:
+        self.settings = Settings(redis_url=redis_url, database_url=database_url, **settings)
+        self.namespace = Label(id="any", namespace=namespace).namespace
+        self._connections = ExitStack()
+
+    def enqueue(
+        self,
+        text: str | Document,
+        id: str | int | None = None,
+        *,
+        priority: Priority = "normal",
+        timeout: float | None = None,
+        **fields: Unpack[DocumentFields],
+    ) -> Receipt:
+        """Queue one text. With no `id`, its content hash is its id. See `enqueue_many`."""
+        return self.enqueue_many([one_document(text, id, fields)], priority=priority, timeout=timeout)[0]
+
+    def enqueue_many(
+        self, documents: Iterable[Sendable], *, priority: Priority = "normal", timeout: float | None = None
+    ) -> list[Receipt]:
+        """Queue texts, `Document`s or dicts of their fields, and return their receipts in order.
+
+        A full queue blocks, and raises `QueueFull` after `timeout` seconds with no room.
+        """
+        sending = self._sending(priority, timeout)
+        for pause in sending.steps(documents):
+            if pause:
+                time.sleep(pause)
+        return sending.receipts
+
+    def get(
+        self, id: Receipt | str | int | None = None, *, text: str | None = None, namespace: str | None = None
+    ) -> Result | None:
+        """The stored result, or None if there is none yet.
+
+        A receipt, or an id with `text`, answers for that exact text under that id, and `text` alone for that text
+        under any id. An id alone answers for the last text processed: a newer one may still be queued.
+        """
+        from latentscan.store.lookups import by_content, by_id, by_receipts
+
+        if isinstance(id, Receipt):
+            if text is not None and content_hash(text) != id.content_hash:
+                raise LatentscanError("This receipt is for another text.")
+            return by_receipts(self._engine, [id], passages=True)[0]
+        name = Label(id="any" if id is None else id, namespace=self.namespace if namespace is None else namespace)
+        if text is not None and id is not None:
+            return self.get(Receipt(name.namespace, name.id, content_hash(text)))
+        if text is not None:
+            return by_content(self._engine, content_hash(text), name.namespace)
+        if id is not None:
+            return by_id(self._engine, name.id, name.namespace)
+        raise LatentscanError("get needs a receipt, an id or a text.")
+
+    @overload
+    def wait(self, receipts: Receipt, timeout: float | None = WAIT_SECONDS) -> Result: ...
+    @overload
+    def wait(self, receipts: Iterable[Receipt], timeout: float | None = WAIT_SECONDS) -> list[Result]: ...
+    def wait(
+        self, receipts: Receipt | Iterable[Receipt], timeout: float | None = WAIT_SECONDS
+    ) -> Result | list[Result]:
+        """The result of each receipt, in order. Raises `WaitTimeout` after `timeout` seconds; None waits for ever."""
+        if isinstance(receipts, Receipt):
+            return self.wait([receipts], timeout)[0]
+        results: list[Result] = []
+        try:
+            results += self.results(receipts, timeout)
+        except WaitTimeout as error:
+            error.results = [*results, *error.results]
+            raise
+        return results
+
+    def results(self, receipts: Iterable[Receipt], timeout: float | None = WAIT_SECONDS) -> Iterator[Result]:
+        """Like `wait`, but yields each result as soon as it and those before it are stored."""
+        waiting, committed = self._waiting(receipts, timeout), threading.Event()
+        with self._commits.calling(committed.set):
+            while not waiting.done:
+                committed.clear()
+                results, more = waiting.look()
+                yield from results
+                if not more:
+                    committed.wait(waiting.seconds_to_listen())
+                    time.sleep(waiting.seconds_to_rest())
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _sending(self, priority: Priority, timeout: float | None) -> Sending:
+        return Sending(self._queue, self.namespace, priority, timeout)
+
+    def _waiting(self, receipts: Iterable[Receipt], timeout: float | None) -> Waiting:
+        from latentscan.client.waiting import Waiting
+
+        return Waiting(self._engine, receipts, timeout)
+
+    @cached_property
+    def _queue(self) -> Queue:
+        queue = Queue(self.settings)
+        self._connections.callback(queue.redis.close)
+        return queue
+
+    @cached_property
+    def _engine(self) -> Engine:
+        from latentscan.store.database import connect
+
+        engine = connect(self.settings.required("database_url"), timeout_s=self.settings.database_timeout_seconds)
+        self._connections.callback(engine.dispose)
+        return engine
+
+    @cached_property
+    def _commits(self) -> Commits:
+        from latentscan.client.waiting import Commits
+
+        commits = Commits(self._engine)
+        self._connections.callback(commits.close)
+        return commits
+
+
+def one_document(text: str | Document, id: str | int | None, fields: DocumentFields) -> Sendable:
+    if not isinstance(text, Document | Mapping):
+        return Document(text, id, **{name: value for name, value in fields.items() if value is not None})
+    if id is not None or fields:
+        raise InvalidDocument("Give a document's id, namespace, source and metadata in it, or beside a plain text.")
+    return text

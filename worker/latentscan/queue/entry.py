@@ -1,0 +1,119 @@
+"""A stream entry's fields, both ways. docs/ingestion.md describes them for producers in other languages."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from latentscan.document import DEFAULT_NAMESPACE, Document, Label, Unreadable, decode_text, encode_text
+from latentscan.errors import InvalidDocument
+
+FORMAT = "1"
+_COUNTER_BITS = 20
+_LAST_MILLISECOND = 2 ** (62 - _COUNTER_BITS)  # in the year 2109; only an id made by hand gets there
+
+Fields = list[bytes]
+"""Names and values in turn, as XADD takes them."""
+
+
+def milliseconds_of(entry_id: bytes) -> int:
+    return min(int(entry_id.partition(b"-")[0]), _LAST_MILLISECOND)
+
+
+def sequence_of(entry_id: bytes) -> int:
+    """A stream id as one number that keeps its order and fits a bigint."""
+    return (milliseconds_of(entry_id) << _COUNTER_BITS) + min(int(entry_id.partition(b"-")[2]), 2**60)
+
+
+def fields_of(document: Document | Unreadable, namespace: str, sequence: int | None = None) -> Fields:
+    fields = [b"v", FORMAT.encode(), b"namespace", namespace.encode(), b"id", document.id.encode()]
+    if isinstance(document, Unreadable):
+        fields += b"error", document.error.encode()
+    else:
+        fields += b"text", encode_text(document.text)
+        if document.locations:
+            fields += b"locations", json.dumps(document.locations, ensure_ascii=False).encode()
+    if document.source is not None:
+        fields += b"source", document.source.encode()
+    if document.metadata:
+        fields += b"metadata", json.dumps(document.metadata, ensure_ascii=False).encode()
+    if sequence is not None:
+        fields += b"sequence", b"%d" % sequence
+    return fields
+
+
+@dataclass(slots=True)
+class Entry:
+    id: bytes
+    sequence: int
+    document: Document | Unreadable
+    content_hash: str
+    queued_bytes: int = 0
+    dump: str = ""  # of a malformed entry's fields
+
+    @classmethod
+    def read(cls, entry_id: bytes, fields: Fields) -> "Entry":
+        """Never raises: a malformed entry becomes an unreadable document."""
+        sequence = sequence_of(entry_id)
+        try:
+            values = _values(fields)
+            queued_bytes = min(_count(values, "queued_bytes", 0), sum(map(len, fields)))
+            sequence = min(_count(values, "sequence", sequence), sequence)
+            document = Unreadable(**values) if "error" in values and "text" not in values else Document(**values)
+        except InvalidDocument as error:
+            unreadable = Unreadable(**_claimed_name(entry_id, fields), error=f"Malformed stream entry. {error}")
+            dump = "\n".join(
+                (name + b": " + value).decode(errors="backslashreplace")
+                for name, value in zip(fields[::2], fields[1::2], strict=True)
+            )
+            # Like an unreadable document's, a hash that no text has, so that no verdict can attach to it.
+            return cls(entry_id, sequence, unreadable, hashlib.sha256(b"\xff" + dump.encode()).hexdigest(), dump=dump)
+        return cls(entry_id, sequence, document, document.content_hash, queued_bytes)
+
+    @property
+    def enqueued_at(self) -> datetime:
+        return datetime.fromtimestamp(milliseconds_of(self.id) / 1000, UTC)
+
+    @property
+    def characters(self) -> int:
+        return len(self.document.text) if isinstance(self.document, Document) else 0
+
+
+def _values(fields: Fields) -> dict[str, Any]:
+    try:
+        values: dict[str, Any] = dict(zip(map(decode_text, fields[::2]), map(decode_text, fields[1::2]), strict=True))
+    except UnicodeDecodeError:
+        raise InvalidDocument("A field is not UTF-8.") from None
+    if 2 * len(values) < len(fields):
+        raise InvalidDocument("A field appears twice.")
+    if values.pop("v", FORMAT) != FORMAT:
+        raise InvalidDocument(f"This worker reads only v={FORMAT}.")
+    for name in ("metadata", "locations"):
+        if name in values:
+            try:
+                values[name] = json.loads(values[name])
+            except (ValueError, RecursionError):
+                raise InvalidDocument(f"Its {name} field is not JSON, or is nested too deeply.") from None
+    return values
+
+
+def _count(values: dict[str, Any], name: str, default: int) -> int:
+    if (digits := values.pop(name, None)) is None:
+        return default
+    if not (digits.isdecimal() and len(digits) < 20):
+        raise InvalidDocument(f"Its {name} field is not a count.")
+    return int(digits)
+
+
+def _claimed_name(entry_id: bytes, fields: Fields) -> dict[str, str]:
+    """Where the entry names a document, that document must stop counting as clean."""
+    claimed = dict(zip(fields[::2], fields[1::2], strict=True))
+    name = {"namespace": DEFAULT_NAMESPACE, "id": f"entry:{entry_id.decode()}"}
+    with suppress(InvalidDocument, UnicodeDecodeError):
+        for key in name:  # a bad namespace ends the loop: the id belongs to no document of the default one
+            value = claimed.get(key.encode(), name[key].encode()).decode()
+            Label(**name | {key: value})
+            name[key] = value
+    return name

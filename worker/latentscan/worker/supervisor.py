@@ -1,0 +1,86 @@
+"""Keeps the scoring process running. It imports no model, so that nothing a document does can end it."""
+
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+
+import structlog
+
+from latentscan.errors import QueueUnavailable
+from latentscan.queue import Queue
+from latentscan.queue.claims import Claims
+from latentscan.settings import Settings
+from latentscan.worker import EXIT_REFUSED
+
+log = structlog.get_logger()
+
+RESTART_SECONDS = 1  # between starts, so that a process that dies at once does not spin
+KILL_AFTER_SECONDS = 10  # beyond `shutdown_seconds`, for the forward pass or the write that is under way
+CHECK_SECONDS = 0.1
+
+
+class Supervisor:
+    def __init__(self, settings: Settings) -> None:
+        settings.required("database_url")
+        self._settings = settings
+        self._consumer = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
+        self._claims = Claims(Queue(settings), self._consumer)
+        self._stop_requested: float | None = None
+
+    def run(self) -> int:
+        """Returns the exit status once SIGTERM or Ctrl-C has stopped the process, or the process refuses to run."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._request_stop)
+        while self._stop_requested is None:
+            started = time.monotonic()
+            status, hang_report = self._run_process()
+            orderly = status in (0, EXIT_REFUSED) or self._stop_requested is not None
+            cause = "" if orderly else _cause_of_death(status, hang_report)
+            with suppress(QueueUnavailable):  # then the claims lapse by themselves
+                self._claims.release(cause)
+            if status == EXIT_REFUSED:
+                return EXIT_REFUSED
+            if cause:
+                log.error("scoring process died; starting another", cause=cause, **_stacks(hang_report))
+            if self._stop_requested is None:
+                time.sleep(max(started + RESTART_SECONDS - time.monotonic(), 0))
+        log.info("worker stopped")
+        return 0
+
+    def _request_stop(self, *_: object) -> None:
+        self._stop_requested = self._stop_requested or time.monotonic()
+
+    def _run_process(self) -> tuple[int, str]:
+        with tempfile.TemporaryFile("w+") as hang_report:
+            # -P: a module in the working directory must not stand in for a library.
+            command = [sys.executable, "-P", "-m", "latentscan.worker", self._consumer, str(hang_report.fileno())]
+            # The process ends when its standard input closes, so it never outlives us.
+            with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[hang_report.fileno()]) as process:
+                while process.poll() is None and self._stop_requested is None:
+                    time.sleep(CHECK_SECONDS)
+                process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(self._settings.shutdown_seconds + KILL_AFTER_SECONDS)
+                process.kill()
+            hang_report.seek(0)
+            return process.returncode, hang_report.read()
+
+
+def _cause_of_death(status: int, hang_report: str) -> str:
+    if hang_report:
+        return "hung past its deadline (LATENTSCAN_HANG_SECONDS)"
+    if status == -signal.SIGKILL:
+        return "killed by SIGKILL, as happens when memory runs out"
+    if status < 0:
+        return f"ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}"
+
+
+def _stacks(hang_report: str) -> dict[str, str]:
+    return {"stack": hang_report} if hang_report else {}
