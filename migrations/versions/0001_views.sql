@@ -24,7 +24,7 @@ WHERE r.verdict IS NOT NULL AND NOT EXISTS (
     WHERE later.content_hash = r.content_hash AND later.namespace = r.namespace AND later.number > r.number
 );
 
--- Each text that was sent under an id, with its own current verdict. Gate on this.
+-- Each text that was sent under an id, with its own current verdict.
 CREATE VIEW latentscan.text_verdicts AS
 SELECT d.namespace, d.id, d.content_hash, d.verdict,
        v.score, v.layer_scores, v.votes, v.radius, v.spans, v.bundle,
@@ -39,12 +39,14 @@ LEFT JOIN latentscan.standing_verdicts v ON v.content_hash = d.content_hash AND 
 CREATE VIEW latentscan.current_verdicts AS
 SELECT * FROM latentscan.text_verdicts WHERE latest;
 
--- A document moves to the end of this feed whenever its text or its verdict changes.
+-- The gate: a text may be used if it is here. Pending, failed and forgotten texts are not.
+CREATE VIEW latentscan.clean_texts AS
+SELECT namespace, id, content_hash FROM latentscan.documents WHERE verdict = 'clean';
+
+-- A document moves to the end of this feed whenever its text or its verdict changes. Ordering each half lets a
+-- page merge the two indexes.
 CREATE VIEW latentscan.changes AS
-SELECT change, changed_at, namespace, id, content_hash, verdict, cause
-FROM (
-    SELECT change, changed_at, namespace, id, content_hash, verdict, cause, latest FROM latentscan.documents
-    UNION ALL
-    SELECT change, changed_at, namespace, id, NULL COLLATE "C", 'forgotten', 'forget', true FROM latentscan.tombstones
-) feed
-WHERE latest;
+(SELECT change, changed_at, namespace, id, content_hash, verdict, cause
+ FROM latentscan.documents WHERE latest ORDER BY change)
+UNION ALL
+(SELECT change, changed_at, namespace, id, NULL, 'forgotten', 'forget' FROM latentscan.tombstones ORDER BY change);
