@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -64,6 +65,8 @@ def _check_name(value: str) -> str:
 def _json_value(value: Any, depth: int) -> Any:
     if isinstance(value, str):
         return storable(value)
+    if isinstance(value, PurePath):
+        return storable(str(value))
     if isinstance(value, float):
         return value if abs(value) < float("inf") else None
     if value is None or isinstance(value, int):

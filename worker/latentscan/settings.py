@@ -1,7 +1,9 @@
 """Every setting, read from `LATENTSCAN_*` environment variables. docs/settings.md describes them."""
 
 import os
+import re
 from pathlib import Path
+from string import digits
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -74,9 +76,10 @@ class Settings(BaseSettings):
             raise ValueError(f"must start with {schemes[0]}://")
         try:
             parts = urlsplit(url)
-            _ = parts.port
-            after_host = parts.path + parts.fragment + ("" if "=" in parts.query.partition("@")[0] else parts.query)
-            well_formed = parts.netloc.count("@") <= 1 and "@" not in after_host
+            ports = [address.rpartition("]")[2].partition(":")[2] for address in parts.netloc.split("@")[-1].split(",")]
+            # In a query, an @ is part of a user name or a password if such an option holds it.
+            after_host = parts.path + parts.fragment + re.sub(r"\b(user|username|password)=[^&]*", "", parts.query)
+            well_formed = parts.netloc.count("@") <= 1 and "@" not in after_host and "".join(ports).strip(digits) == ""
         except ValueError:
             well_formed = False
         if not well_formed:

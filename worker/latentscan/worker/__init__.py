@@ -8,3 +8,4 @@ watchdog     ends the process when scoring hangs
 """
 
 EXIT_REFUSED = 2  # the process cannot work with its settings or its schema, so starting it again would not help
+EXIT_BROKEN = 70

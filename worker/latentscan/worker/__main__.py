@@ -21,14 +21,13 @@ from latentscan.settings import Settings
 from latentscan.store.database import check, connect
 from latentscan.store.errors import StoreUnavailable
 from latentscan.store.retention import expire_texts
-from latentscan.worker import EXIT_REFUSED, logs
+from latentscan.worker import EXIT_BROKEN, EXIT_REFUSED, logs
 from latentscan.worker.drain import Drain
 from latentscan.worker.tasks import CeleryWorker, Task
 from latentscan.worker.watchdog import Watchdog
 
 log = structlog.get_logger()
 
-EXIT_BROKEN = 70
 TICK_SECONDS = 0.1  # the longest that an idle worker leaves an entry that came with no wake-up
 RESCAN_SECONDS = 1
 RETENTION_SECONDS = 60

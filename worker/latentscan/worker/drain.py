@@ -10,12 +10,13 @@ from typing import TypeVar
 import structlog
 from sqlalchemy import Engine
 
-from latentscan.document import Document, Priority, content_hash
-from latentscan.errors import QueueUnavailable
+from latentscan.document import Document, Priority
+from latentscan.errors import LatentscanError, QueueUnavailable
 from latentscan.queue import STREAMS
 from latentscan.queue.claims import Claim, Claims
 from latentscan.queue.entry import Entry
-from latentscan.rollout.follower import Batch, Follower
+from latentscan.rollout.batch import Batch
+from latentscan.rollout.follower import Follower
 from latentscan.settings import Settings
 from latentscan.store.errors import SchemaMismatch, StoreUnavailable
 from latentscan.store.writes import scored_hashes
@@ -31,7 +32,6 @@ PRIORITIES = list(STREAMS)
 MAX_DEATHS = 2  # one could be an operator's kill -9 or a neighbour's memory
 TURN_SECONDS = 5  # after this long, draining lets the other tasks have a turn
 RETRY_SECONDS = 0.5
-PROBE = "The meeting is at noon."
 
 
 class Interrupted(BaseException):
@@ -79,8 +79,12 @@ class Drain:
         """One batch of rescan work, if no live document is waiting. True if more may be waiting."""
         if self.drain() or self.stopping.is_set():
             return not self.stopping.is_set()
-        with self._watched(self._settings.batch_bytes, PRIORITIES) as progress:
-            return self._follower.rescan(progress)
+        try:
+            return self._follower.rescan(lambda characters: self._watched(characters, PRIORITIES))
+        except LatentscanError:
+            raise
+        except Exception as error:  # a text's own failure is recorded, not raised
+            raise Broken from error
 
     def _settle(self, claim: Claim, entries: list[Entry]) -> None:
         texts = {entry.content_hash: entry.document.text for entry in entries if isinstance(entry.document, Document)}
@@ -126,7 +130,7 @@ class Drain:
     def _check_model(self, claim: Claim, batch: Batch) -> None:
         """A broken model must not turn the whole queue into errors. The text that broke it still gets a death."""
         with suppress(Exception), self._watched(0, [], claim) as progress:
-            batch.score({content_hash(PROBE): PROBE}, progress)
+            batch.probe(progress)
             return
         if claim.abandoned:
             self._through_outages(partial(self._claims.set_deaths, claim, claim.deaths + 1))

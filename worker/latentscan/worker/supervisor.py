@@ -16,7 +16,7 @@ from latentscan.errors import QueueUnavailable
 from latentscan.queue import Queue
 from latentscan.queue.claims import Claims
 from latentscan.settings import Settings
-from latentscan.worker import EXIT_REFUSED
+from latentscan.worker import EXIT_BROKEN, EXIT_REFUSED
 
 log = structlog.get_logger()
 
@@ -79,6 +79,8 @@ def _cause_of_death(status: int, hang_report: str) -> str:
         return "killed by SIGKILL, as happens when memory runs out"
     if status < 0:
         return f"ended by signal {-status} ({signal.strsignal(-status)})"
+    if status == EXIT_BROKEN:
+        return "the model or Celery stopped working"
     return f"exited with status {status}"
 
 
