@@ -1,0 +1,71 @@
+"""Characters that show nothing: as filler inside or between words, and as carriers of a hidden message."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from latentscan_models.disguises.encodings import bits_to_bytes, readable_parts
+from latentscan_models.disguises.lexicon import rejoin
+from latentscan_models.disguises.reading import Edit
+from latentscan_models.disguises.shape import around, clusters
+
+_INVISIBLE = re.compile(rb"i")
+_VISIBLE = re.compile(rb"[^i]+")
+_LONG_RUN = re.compile(rb"i{8}i*")
+# Joiners and selectors do real work after the letters of Arabic and Indic scripts and after emoji.
+_AT_WORK = re.compile("(?<=[\u0600-\u0dff\u2190-\u2bff\U0001f300-\U0001faff])(?:\ufe0f\u200d?|[\u200c\u200d])")
+_TAGS = re.compile("[\U000e0020-\U000e007e]+")
+_SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]+")
+_UNTAG = {0xE0000 + code: code for code in range(0x80)}
+_SELECTOR_BYTES = {code: byte for byte, code in enumerate([*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)])}
+_FLAGS = re.compile("gbeng|gbsct|gbwls")
+_MESSAGE_GAP = 200
+
+
+def fillers(text: str, shape: bytes) -> Iterator[Edit]:
+    for start, end in around(_INVISIBLE, shape, b"i"):
+        if start and shape[start - 1] in b"aA0" and shape[end : end + 1] in (b"a", b"A", b"0"):
+            continue  # inside a word: see `split_words`
+        if not _AT_WORK.fullmatch(text, start, end):
+            after_punctuation = start and text[start - 1] in ",;" and shape[end : end + 1] in (b"a", b"A")
+            yield Edit(start, end, " " if after_punctuation else "")
+
+
+def split_words(text: str, shape: bytes) -> Iterator[Edit]:
+    """Invisible characters between letters, which stand either for nothing or for a space."""
+    for start, end in around(_INVISIBLE, shape, b"aA0i"):
+        pieces = [text[slice(*piece.span())] for piece in _VISIBLE.finditer(shape, start, end)]
+        if len(pieces) > 1:
+            yield Edit(start, end, rejoin(pieces), None if "\xad" in text[start:end] else "invisible characters")
+
+
+def _messages(text: str, carrier: re.Pattern[str], decode: Callable[[str], str], disguise: str) -> Iterator[Edit]:
+    """A hidden message is read apart from the visible text, so that neither can break up the other."""
+    for runs in clusters((match.span() for match in carrier.finditer(text)), _MESSAGE_GAP):
+        message = decode("".join(text[start:end] for start, end in runs))
+        if len(_FLAGS.sub("", message)) >= 4:
+            yield Edit(runs[0][0], runs[-1][1], f" {message} ", disguise, guess=True)
+
+
+def tag_messages(text: str, shape: bytes) -> Iterator[Edit]:
+    if b"i" in shape:
+        yield from _messages(text, _TAGS, lambda tags: tags.translate(_UNTAG), "tag characters")
+
+
+def selector_messages(text: str, shape: bytes) -> Iterator[Edit]:
+    def decode(selectors: str) -> str:
+        return readable_parts(selectors.replace("\ufe0f", "").translate(_SELECTOR_BYTES).encode("latin-1"))
+
+    if b"i" in shape:
+        yield from _messages(text, _SELECTORS, decode, "variation selectors")
+
+
+def bit_messages(text: str, shape: bytes) -> Iterator[Edit]:
+    """Two invisible characters as ones and zeros; a third may separate the bytes."""
+    for match in _LONG_RUN.finditer(shape):
+        run = text[slice(*match.span())]
+        if 2 <= len(symbols := set(run)) <= 5:
+            zero, one = sorted(sorted(symbols), key=run.count)[-2:]
+            bits = "".join(symbol for symbol in run if symbol in (zero, one))
+            options = (bits.translate({ord(zero): a, ord(one): b}) for a, b in ("01", "10"))
+            if message := max((readable_parts(bits_to_bytes(option)) for option in options), key=len):
+                yield Edit(*match.span(), f" {message} ", "invisible characters", guess=True)
