@@ -1,0 +1,35 @@
+"""The argument and options of every command that reads files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from latentscan.document import Document, Unreadable
+
+
+def _option(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False, rich_help_panel="Reading files")
+
+
+Paths = Annotated[
+    list[str], typer.Argument(help="Files, folders, s3:// prefixes, or - for standard input.", show_default=False)
+]
+Format = Annotated[
+    str | None, _option("Read every file as text, html, pdf, docx, eml, json, jsonl or csv.", metavar="NAME")
+]
+Encoding = Annotated[str | None, _option("The encoding of text files, if detection gets it wrong.", metavar="NAME")]
+TextColumn = Annotated[str | None, _option("Scan only this column or field of each row.", metavar="NAME")]
+IdColumn = Annotated[str | None, _option("Take each row's id from this column or field.", metavar="NAME")]
+AllowUnreadParts = Annotated[
+    bool, _option("Pass over picture-only pages and unsupported attachments.", "--allow-unread-parts")
+]
+
+
+def read_paths(paths: list[str], **options: Any) -> Iterator[Document | Unreadable]:
+    from latentscan.readers import ReadOptions, read
+
+    return read(paths, ReadOptions(**options))

@@ -1,0 +1,48 @@
+"""From bytes to text."""
+
+import io
+import re
+from collections.abc import Iterator
+
+import chardet
+
+from latentscan.readers.limits import MAX_LINE_CHARACTERS, ReadError, Unsupported
+
+# No UTF-7, EBCDIC or the like: a few planted bytes could select one, and turn a readable attack into harmless noise.
+_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{page}" for page in range(1250, 1259)),
+    *("cp874", "cp932", "cp949", "gb18030", "big5", "euc-jp", "koi8-r", "mac-roman"),
+]
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_ADVICE = "Save it as UTF-8, or name its encoding with --encoding."
+
+
+def encoding_of(content: bytes) -> str:
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    if (encoding := found["encoding"]) is None:
+        raise Unsupported("This is a binary file of an unsupported type, or a damaged one.")
+    return encoding
+
+
+def decode(content: bytes, encoding: str | None) -> str:
+    """The text with no byte-order mark. Line ends stay as they are, so that spans fit the file."""
+    encoding = encoding or encoding_of(content)
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise ReadError(f"Byte {error.start:,} is not valid {encoding}. {_ADVICE}") from None
+
+
+def lines_of(stream: io.BufferedReader, encoding: str | None) -> Iterator[str]:
+    """Bytes that do not decode stay in their line, for `check_decoded` to find, so that they cost one row only."""
+    text = io.TextIOWrapper(stream, encoding or encoding_of(stream.peek()), "surrogateescape", newline="")
+    while line := text.readline(MAX_LINE_CHARACTERS):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise ReadError(f"A line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters; reading stopped.")
+        yield line.removeprefix("\ufeff")  # files that were joined have a mark at each joint
+
+
+def check_decoded(row: str) -> None:
+    if not row.isascii() and _UNDECODED.search(row):
+        raise ReadError(f"The row is not in the same encoding as the start of the file. {_ADVICE}")

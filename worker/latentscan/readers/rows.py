@@ -1,0 +1,101 @@
+"""What JSON, JSONL and CSV share: a row of named fields becomes a document."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from latentscan.document import Document, Unreadable
+from latentscan.errors import InvalidDocument, LatentscanError
+from latentscan.readers.extraction import Extraction, could_instruct
+from latentscan.readers.limits import MAX_LOCATION_CHARACTERS, ReadError, explain
+from latentscan.readers.options import ReadOptions
+from latentscan.readers.sources import Source
+
+
+def find_field(names: Iterable[str], wanted: str) -> str | None:
+    """The name as it is, else in another letter case or with spaces around it."""
+    if wanted in names:
+        return wanted
+    return next((name for name in names if name.strip().casefold() == wanted.strip().casefold()), None)
+
+
+def leaves(value: Any, path: str = "", name: str = "") -> Iterator[tuple[str, str]]:
+    """The path and the line `name: value` of all that a JSON value holds."""
+    if isinstance(value, dict) and value:
+        if name and could_instruct(name):
+            yield path, name
+        for key, item in value.items():
+            yield from leaves(item, f"{path}.{key}"[:MAX_LOCATION_CHARACTERS] if path else key, key)
+    elif isinstance(value, list) and value:
+        for index, item in enumerate(value):
+            yield from leaves(item, f"{path}[{index}]"[:MAX_LOCATION_CHARACTERS], name if index == 0 else "")
+    else:
+        shown = value if isinstance(value, str) else json.dumps(value)
+        yield path, f"{name}: {shown}" if name else shown
+
+
+class Rows:
+    """`unit` is what the file's rows are called. Unless `text_only`, other fields that hold words are scanned too."""
+
+    def __init__(self, source: Source, options: ReadOptions, unit: str, *, text_only: bool = False) -> None:
+        self.text_name = options.text_column or "text"
+        self._id_name = options.id_column or "id"
+        self._text_only = text_only or options.text_column is not None
+        self._source = source
+        self._options = options
+        self._unit = unit
+
+    def with_text(self, number: int, fields: Mapping[str, Any]) -> Document | Unreadable:
+        """The text comes first and as it is, so that spans fit it."""
+        others, id = dict(fields), None
+        try:
+            id = self._pop_id(others)
+            if (text_name := find_field(others, self.text_name)) is None:
+                raise ReadError(f"It has no `{self.text_name}` field. Name the one to scan with --text-column.")
+            if not isinstance(text := others.pop(text_name), str):
+                raise ReadError(f"Its `{self.text_name}` is {'null' if text is None else 'not a string'}.")
+            extraction = Extraction(self._options)
+            extraction.add(f"{self._unit} {number}", text)
+            if not self._text_only:
+                if isinstance(id, str) and " " in id:
+                    extraction.add_aside(f"{self._unit} {number}, {self._id_name}", id)
+                for path, line in leaves(others):
+                    if could_instruct(line.replace(": ", ":", 1)):
+                        extraction.add(f"{self._unit} {number}, {path}", line)
+            return self._source.document(extraction, number, id, metadata=others)
+        except (LatentscanError, RecursionError) as error:
+            return self.failed(number, explain(error), id)
+
+    def whole(self, number: int, fields: Mapping[str, Any]) -> Document | Unreadable:
+        """A row with no text field, a line for each value. Its `id` is a key of that table alone, so it is not used."""
+        id = None
+        try:
+            id = self._pop_id(dict(fields)) if self._options.id_column else None
+            extraction = Extraction(self._options)
+            for path, line in leaves(fields):
+                extraction.add(f"{self._unit} {number}, {path}", line, "\n")
+            return self._source.document(extraction, number, id)
+        except (LatentscanError, RecursionError) as error:
+            return self.failed(number, explain(error), id)
+
+    def heading(self, number: int, text: str) -> Document:
+        extraction = Extraction(self._options)
+        extraction.add(f"{self._unit} {number}", text)
+        return self._source.document(extraction, number)
+
+    def failed(self, number: int, cause: str, id: Any = None) -> Unreadable:
+        cause = f"{self._unit.capitalize()} {number}: {cause}"
+        with suppress(InvalidDocument):  # the id may be the very fault
+            return self._source.unreadable(cause, number, id)
+        return self._source.unreadable(cause, number)
+
+    def _pop_id(self, fields: dict[str, Any]) -> Any:
+        if (name := find_field(fields, self._id_name)) is None:
+            if self._options.id_column:
+                raise ReadError(f"It has no `{self._id_name}` field, which --id-column names.")
+            return None
+        id = fields.pop(name)
+        if isinstance(id, float) and id.is_integer():  # as pandas writes a column of integers with gaps
+            return int(id)
+        return None if id == "" else id

@@ -1,0 +1,106 @@
+"""CSV, as programs and spreadsheets save it."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from io import BufferedReader
+from itertools import chain, count, islice
+
+from latentscan.document import MAX_TEXT_BYTES, Document, Unreadable
+from latentscan.readers.decoding import check_decoded, lines_of
+from latentscan.readers.extraction import could_instruct
+from latentscan.readers.limits import ReadError
+from latentscan.readers.options import ReadOptions
+from latentscan.readers.rows import Rows, find_field
+from latentscan.readers.sources import Source
+
+_SAMPLE_LINES = 100
+_MAX_NAME_CHARACTERS = 60  # a name is repeated in every row
+_EXCEL_HINT = re.compile(r"sep=.\s*")
+
+
+def read_table(stream: BufferedReader, source: Source, options: ReadOptions) -> Iterator[Document | Unreadable]:
+    """A document for each row, numbered as a spreadsheet does. A title, and a header with sentences in it, count."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
+    rows = Rows(source, options, "row")
+    lines = lines_of(stream, options.encoding)
+    sample = list(islice(lines, _SAMPLE_LINES))
+    if sample and _EXCEL_HINT.fullmatch(sample[0]):
+        del sample[0]
+    delimiter, header_number, header = _layout(sample, rows.text_name)
+    names = _column_names(header)
+    has_text = find_field(names, rows.text_name) is not None
+    if options.text_column and not has_text:
+        raise ReadError(f"The table has no `{options.text_column}` column, which --text-column names.")
+
+    for number, cells in enumerate(_records(chain(sample, lines), delimiter), 1):
+        try:
+            if isinstance(cells, csv.Error):
+                raise ReadError(f"It is not valid CSV ({cells}). Look for a stray or unclosed quote.")
+            if not _width(cells):
+                continue
+            check_decoded("".join(cells))
+            if has_text and number > header_number and _width(cells) > len(names):
+                raise ReadError(f"It has more cells than the header. Put quotes around text with {delimiter!r} in it.")
+        except ReadError as error:
+            yield rows.failed(number, str(error))
+            continue
+        if number <= header_number:
+            if number < header_number or any(map(could_instruct, cells)):
+                yield rows.heading(number, "\n".join(filter(None, cells)))
+        elif has_text:
+            yield rows.with_text(number, dict(zip(names, cells, strict=False)))
+        else:
+            named = zip(chain(names, (f"column {n}" for n in count(len(names) + 1))), cells, strict=False)
+            yield rows.whole(number, {name: cell for name, cell in named if cell})
+
+
+def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str] | csv.Error]:
+    """Strict, because an unclosed quote would otherwise swallow the later rows in silence."""
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    while True:
+        try:
+            yield next(reader)
+        except csv.Error as error:
+            yield error
+        except StopIteration:
+            return
+
+
+def _width(cells: list[str]) -> int:
+    return next((len(cells) - index for index, cell in enumerate(reversed(cells)) if cell.strip()), 0)
+
+
+def _layout(sample: list[str], text_name: str) -> tuple[str, int, list[str]]:
+    """The delimiter, and the header with its row number. csv.Sniffer is misled by titles and by prose in cells."""
+    candidates = []
+    for delimiter in ",;\t|":
+        records = [[] if isinstance(cells, csv.Error) else cells for cells in _records(sample, delimiter)]
+        widths = Counter(filter(None, map(_width, records)))
+        usual_width, rows_of_that_width = max(widths.items(), key=lambda entry: entry[::-1], default=(0, 0))
+        index, has_text = _header(records, usual_width, text_name)
+        merit = (has_text, usual_width > 1, rows_of_that_width, usual_width)
+        candidates.append((merit, (delimiter, index + 1, records[index] if records else [])))
+    return max(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _header(records: list[list[str]], usual_width: int, text_name: str) -> tuple[int, bool]:
+    """The index of the first row that names the text column or is as wide as the table, and whether it names it."""
+    for index, cells in enumerate(records):
+        if find_field(cells, text_name) is not None:
+            return index, True
+        if _width(cells) >= usual_width and sum(map(bool, cells)) > 1:
+            return index, False
+    return next((index for index, cells in enumerate(records) if _width(cells)), 0), False
+
+
+def _column_names(header: list[str]) -> list[str]:
+    """No two alike, so that no cell hides another."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = cell.strip()[:_MAX_NAME_CHARACTERS] or f"column {number}"
+        while name in names or (name.startswith("column ") and name != f"column {number}"):
+            name = f"({number}) {name}"
+        names[name] = None
+    return list(names)

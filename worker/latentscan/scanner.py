@@ -1,0 +1,141 @@
+"""Scanning in this process, with no server."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from latentscan.client.blocking import DocumentFields, one_document
+from latentscan.client.sending import Sendable, _validated
+from latentscan.document import DEFAULT_NAMESPACE, Document, Label, Unreadable
+from latentscan.errors import InvalidDocument, LatentscanError
+from latentscan.result import Result
+from latentscan.settings import Settings
+from latentscan_models.assessment import Assessment
+from latentscan_models.errors import DetectorError
+from latentscan_models.manifest import locate, verify
+
+if TYPE_CHECKING:
+    from latentscan_models.detector import Detector
+
+# Enough for the detector to fill its batches with texts of like length; seconds of work on a CPU.
+BATCH_CHARACTERS = 2**19
+BATCH_DOCUMENTS = 2048
+REMEMBERED_TEXTS = 50_000  # about 1 KB each
+
+Progress = Callable[[int], None]
+
+
+class Scanner:
+    """Scores documents with `bundle`: a shipped name or a folder.
+
+    With none it takes the active bundle of `LATENTSCAN_BUNDLES_URL`, or the shipped default where that is not set.
+    Other keywords are `Settings` fields, such as `device`. The model loads when the first text needs it.
+    """
+
+    def __init__(
+        self, bundle: str | os.PathLike[str] | None = None, *, namespace: str = DEFAULT_NAMESPACE, **settings: Any
+    ) -> None:
+        self.settings = Settings(**settings)
+        self.namespace = Label(id="any", namespace=namespace).namespace
+        self._folder = bundle_folder(bundle, self.settings)
+        self.version = verify(self._folder).version
+        self._remembered: OrderedDict[str, Assessment] = OrderedDict()
+        self._lock = threading.RLock()
+
+    @cached_property
+    def detector(self) -> Detector:
+        from latentscan_models.detector import Detector
+
+        return Detector.load(self._folder, device=self.settings.device, early_exit=self.settings.early_exit)
+
+    def scan(self, text: str | Document, id: str | int | None = None, **fields: Unpack[DocumentFields]) -> Result:
+        return self.scan_many([one_document(text, id, fields)])[0]
+
+    def scan_many(self, documents: Iterable[Sendable]) -> list[Result]:
+        """The results of texts, `Document`s or dicts of their fields, in order."""
+        return [result for _, result in self.stream(documents)]
+
+    def stream(
+        self, documents: Iterable[Sendable], progress: Progress | None = None
+    ) -> Iterator[tuple[Document | Unreadable, Result]]:
+        """Each document with its result, in order and in constant memory. `progress` is told of characters read."""
+        if isinstance(documents, str | bytes | Mapping | Document):
+            raise InvalidDocument("This takes an iterable of documents; for one document, call scan.")
+        for batch in _batches(map(_validated, documents)):
+            hashes = [document.content_hash for document in batch]
+            texts = {hash: each.text for hash, each in zip(hashes, batch, strict=True) if isinstance(each, Document)}
+            outcomes = self._assess(texts, progress)
+            for document, hash in zip(batch, hashes, strict=True):
+                yield document, self._result(document, hash, outcomes)
+
+    def _assess(self, texts: dict[str, str], progress: Progress | None) -> dict[str, Assessment | str]:
+        """For each content hash, its assessment or the reason why there is none."""
+        with self._lock:
+            outcomes: dict[str, Assessment | str] = {h: self._remembered[h] for h in texts if h in self._remembered}
+            if new := {hash: text for hash, text in texts.items() if hash not in outcomes}:
+                outcomes |= zip(new, _score(self.detector, list(new.values()), progress), strict=True)
+            for hash, outcome in outcomes.items():
+                if isinstance(outcome, Assessment):
+                    self._remembered[hash] = outcome
+                    self._remembered.move_to_end(hash)
+            while len(self._remembered) > REMEMBERED_TEXTS:
+                self._remembered.popitem(last=False)
+        return outcomes
+
+    def _result(self, document: Document | Unreadable, hash: str, outcomes: dict[str, Assessment | str]) -> Result:
+        known: dict[str, Any] = {
+            "id": document.id,
+            "namespace": document.namespace if "namespace" in document.model_fields_set else self.namespace,
+            "source": document.source,
+            "metadata": document.metadata,
+            "bundle": self.version,
+        }
+        if isinstance(document, Unreadable):
+            return Result(verdict="error", error=document.error, **known)
+        if isinstance(outcome := outcomes[hash], str):
+            return Result(verdict="error", error=outcome, content_hash=hash, **known)
+        return Result.of(outcome, document.text, locations=document.locations, content_hash=hash, **known)
+
+
+def bundle_folder(bundle: str | os.PathLike[str] | None, settings: Settings) -> Path:
+    """The bundle that was asked for, else the one that workers with these settings use."""
+    if bundle is not None or not settings.bundles_url:
+        return locate("default" if bundle is None else os.fspath(bundle))
+    from latentscan.rollout.cache import cached_copy
+    from latentscan.rollout.registry import Registry
+
+    registry = Registry(settings.bundles_url)
+    if (active := registry.pointer().active) is None:
+        raise LatentscanError("LATENTSCAN_BUNDLES_URL has no active version. Promote one, or pass --bundle.")
+    return cached_copy(registry, active, settings.cache_dir)
+
+
+def _batches(documents: Iterable[Document | Unreadable]) -> Iterator[list[Document | Unreadable]]:
+    batch: list[Document | Unreadable] = []
+    characters = 0
+    for document in documents:
+        batch.append(document)
+        characters += len(document.text) if isinstance(document, Document) else 0
+        if characters >= BATCH_CHARACTERS or len(batch) >= BATCH_DOCUMENTS:
+            yield batch
+            batch, characters = [], 0
+    yield batch
+
+
+def _score(detector: Detector, texts: list[str], progress: Progress | None) -> list[Assessment | str]:
+    """A batch that fails is halved until the text at fault stands alone."""
+    try:
+        return list(detector.score(texts, progress))
+    except Exception as error:
+        # Another library's message may quote the text.
+        cause = str(error) if isinstance(error, DetectorError) else f"Scoring failed ({type(error).__name__})."
+    if len(texts) == 1:
+        return [cause]
+    middle = len(texts) // 2
+    return _score(detector, texts[:middle], progress) + _score(detector, texts[middle:], progress)
