@@ -40,7 +40,8 @@ class CeleryWorker:
     def __init__(self, settings: Settings, tasks: list[Task], end_process: Callable[[BaseException], None]) -> None:
         self._tasks = tasks
         self._end_process = end_process
-        self._app = Celery("latentscan", set_as_current=True, fixups=[])
+        self._app = Celery("latentscan", fixups=[])
+        self._app.set_default()  # where the pool's thread looks tasks up
         self._app.conf.update(_configuration(settings), **_broker(settings.required("redis_url")))
         for task in tasks:
             self._register(task)
