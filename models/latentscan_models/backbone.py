@@ -1,0 +1,104 @@
+"""The first layers of a decoder. Later layers and the output head are never read."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from latentscan_models.checkpoint import Architecture, Checkpoint
+from latentscan_models.errors import BundleError
+from latentscan_models.manifest import BackboneSource, Manifest
+from latentscan_models.numerics import Numerics
+from latentscan_models.packing import Packing
+
+# Each of a layer's matrix products, and the checkpoint's matrices that are stacked to make it.
+PRODUCTS = {
+    "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
+    "out": ("self_attn.o_proj",),
+    "gate": ("mlp.gate_proj",),
+    "up": ("mlp.up_proj",),
+    "down": ("mlp.down_proj",),
+}
+Tensors = Mapping[str, Tensor]
+
+
+class Rotation(NamedTuple):
+    cosine: Tensor
+    signed_sine: Tensor
+
+    def __call__(self, heads: Tensor) -> Tensor:
+        return torch.addcmul(heads * self.cosine, heads.roll(heads.shape[-1] // 2, -1), self.signed_sine)
+
+
+class Layer:
+    def __init__(self, index: int, shape: Architecture, weights: Tensors, adapter: Tensors, numerics: Numerics) -> None:
+        self._shape = shape
+        self._rotates = shape.rope_layers[index]
+        self._norms = {name: numerics.place(weight) for name, weight in weights.items() if name.endswith("norm.weight")}
+        self.products = {}
+        self.sizes = {}
+        for name, parts in PRODUCTS.items():
+            weight = torch.cat([weights[f"{part}.weight"] for part in parts])
+            has_bias = f"{parts[0]}.bias" in weights
+            bias = torch.cat([weights[f"{part}.bias"] for part in parts]) if has_bias else None
+            if f"{index}.{name}.a" in adapter:
+                weight = weight.float() + adapter[f"{index}.{name}.b"].float() @ adapter[f"{index}.{name}.a"].float()
+            self.products[name] = numerics.linear(weight, bias)
+            self.sizes[name] = weight.shape
+
+    def __call__(self, states: Tensor, packing: Packing, rotation: Rotation) -> Tensor:
+        shape, product = self._shape, self.products
+        heads = product["qkv"](self._norm(states, "input_layernorm")).view(len(states), -1, shape.head_size)
+        query, key, value = heads.split([shape.query_heads, shape.key_value_heads, shape.key_value_heads], 1)
+        if "self_attn.q_norm.weight" in self._norms:
+            query, key = self._norm(query, "self_attn.q_norm"), self._norm(key, "self_attn.k_norm")
+        if self._rotates:
+            query, key = rotation(query), rotation(key)
+        states = states + product["out"](packing.attend(query, key, value).flatten(1))
+        normed = self._norm(states, "post_attention_layernorm")
+        return states + product["down"](functional.silu(product["gate"](normed)) * product["up"](normed))
+
+    def _norm(self, states: Tensor, name: str) -> Tensor:
+        return functional.rms_norm(states, states.shape[-1:], self._norms[f"{name}.weight"], self._shape.norm_epsilon)
+
+
+class Backbone:
+    """Holds no state between calls, so threads and detectors can share one."""
+
+    def __init__(
+        self, shape: Architecture, read: Callable[[str], Tensors], depth: int, numerics: Numerics, adapter: Tensors
+    ) -> None:
+        if depth > shape.depth:
+            raise BundleError(f"layer {depth} was asked for, and the model has {shape.depth}")
+        self.numerics = numerics
+        self._shape = shape
+        self._frequencies = shape.rope_frequencies.to(numerics.device)
+        self.embeddings = numerics.place(read("embed_tokens")["weight"])
+        self.layers = [Layer(index, shape, read(f"layers.{index}"), adapter, numerics) for index in range(depth)]
+
+    @property
+    def width(self) -> int:
+        return self.embeddings.shape[1]
+
+    def advance(self, states: Tensor, packing: Packing, start: int, stop: int) -> Tensor:
+        """Take the states after layer `start` (0: the embeddings) to those after layer `stop`."""
+        angles = packing.positions[:, None, None] * self._frequencies
+        cosine, sine = (wave(angles).mul_(self._shape.rope_gain).to(states.dtype) for wave in (torch.cos, torch.sin))
+        rotation = Rotation(torch.cat([cosine, cosine], -1), torch.cat([-sine, sine], -1))
+        for layer in self.layers[start:stop]:
+            states = layer(states, packing, rotation)
+        return states
+
+
+def load_backbone(checkpoint: Checkpoint, depth: int, numerics: Numerics, adapter: Tensors | None = None) -> Backbone:
+    return Backbone(checkpoint.architecture(), checkpoint.read, depth, numerics, adapter or {})
+
+
+def prefetch(source: BackboneSource | Manifest) -> None:
+    """Download a model, so that a worker can later start with no network."""
+    source = source.backbone if isinstance(source, Manifest) else source
+    checkpoint = Checkpoint(source.name, source.revision)
+    for module in ("embed_tokens", *(f"layers.{index}" for index in range(checkpoint.architecture().depth))):
+        checkpoint.read(module)

@@ -1,0 +1,1 @@
+"""Fitting bundles: the text to fit on, the heads, and the thresholds."""

@@ -1,0 +1,48 @@
+"""One head a voting layer. Each turns that layer's states into a number a token."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from latentscan_models.packing import Packing
+
+# Together these steps let a token see 40 neighbours on each side.
+REACHES = (1, 3, 9, 27)
+
+
+class Projector(nn.Module):
+    """The paper's head: the state's length along a unit direction."""
+
+    def __init__(self, direction: Tensor) -> None:
+        super().__init__()
+        self.direction = nn.Parameter(direction)
+
+    def forward(self, states: Tensor, packing: Packing) -> Tensor:
+        return (states.float() * self.direction).sum(-1)
+
+
+class WindowHead(nn.Module):
+    """The log-odds that a token is part of an injection, from the states on both sides of it.
+
+    The backbone looks only backwards, and an instruction's first words do not give it away.
+    """
+
+    def __init__(self, width: int, units: int) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(width))
+        self.narrow = nn.Linear(width, units)
+        self.mixers = nn.ModuleList(nn.Linear(3 * units, units) for _ in REACHES)
+        self.decide = nn.Linear(units, 1)
+
+    def forward(self, states: Tensor, packing: Packing) -> Tensor:
+        features = self.narrow(functional.dropout(normalise(states) * self.gain, 0.1, self.training))
+        for reach, mixer in zip(REACHES, self.mixers, strict=True):
+            active = functional.relu(features)
+            before = torch.where(packing.positions[:, None] >= reach, active.roll(reach, 0), 0)
+            after = torch.where(packing.remaining[:, None] >= reach, active.roll(-reach, 0), 0)
+            features = features + mixer(torch.cat([before, active, after], 1))
+        return (functional.relu(features).float() * self.decide.weight).sum(-1) + self.decide.bias
+
+
+def normalise(states: Tensor) -> Tensor:
+    return functional.rms_norm(states, states.shape[-1:], eps=1e-6)

@@ -1,0 +1,65 @@
+"""Which device and number format to run on, and matrix products in that format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from latentscan_models.errors import DetectorError
+
+Linear = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Numerics:
+    device: torch.device
+    dtype: torch.dtype
+    int8: bool = False
+
+    @classmethod
+    def fastest(cls, device: str = "auto") -> Self:
+        """Never float16: the residual stream of these models overflows it."""
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        kind, _, index = device.partition(":")
+        if kind == "cuda" and (index or "0") in map(str, range(torch.cuda.device_count())):
+            has_bfloat16 = torch.cuda.get_device_capability(device) >= (8, 0)
+            return cls(torch.device(device), torch.bfloat16 if has_bfloat16 else torch.float32)
+        if device != "cpu":
+            raise DetectorError(f"there is no device {device!r} here: use auto, cpu, or cuda:N with a CUDA build")
+        features = torch.cpu.get_capabilities()
+        has_bfloat16 = features.get("avx512_bf16") or features.get("amx_bf16")
+        return cls(torch.device("cpu"), torch.bfloat16 if has_bfloat16 else torch.float32)
+
+    def place(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.device, self.dtype, copy=True)
+
+    def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
+        if self.int8:
+            return Int8Linear(weight, bias)
+        weight, bias = self.place(weight), None if bias is None else self.place(bias)
+        return lambda inputs: functional.linear(inputs, weight, bias)
+
+
+class Int8Linear:
+    """Weights scaled by row and inputs by token, so that no token's rounding depends on its batch-mates."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        weight = weight.float()
+        self._scales = weight.abs().amax(1).clamp_min(1e-12) / 127
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+        self._weight = torch.ops.onednn.qlinear_prepack((weight / self._scales[:, None]).round().to(torch.int8), None)
+        self._bias = bias
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        step = inputs.abs().amax(1, keepdim=True).clamp_min_(1e-12).div_(126)
+        # Unsigned, because oneDNN has no fast kernel for signed inputs on most processors.
+        levels = (inputs / step).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
+        outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, 128, self._weight, self._scales, self._zeros, None, 1.0, 0, inputs.dtype, "none", [], ""
+        )
+        outputs *= step
+        return outputs if self._bias is None else outputs.add_(self._bias)
