@@ -1,0 +1,141 @@
+import itertools
+import threading
+from contextlib import ExitStack, nullcontext
+from datetime import UTC, datetime
+
+import pytest
+
+from latentscan.document import content_hash
+from latentscan.queue import Queue
+from latentscan.rollout.follower import Follower
+from latentscan.rollout.operations import Operator
+from latentscan.rollout.registry import Registry
+from latentscan.settings import Settings
+from latentscan.store import lookups
+from latentscan.store.database import connect
+from latentscan.store.writes import Delivery, write_batch
+from services import eventually
+
+
+@pytest.fixture(scope="session")
+def bundles(tmp_path_factory):
+    """`lenient` flags nothing and `strict` everything, on one backbone. `foreign` flags everything, on another."""
+    from tiny import tiny_bundle
+
+    root = tmp_path_factory.mktemp("bundles")
+    return {
+        "lenient": tiny_bundle(root / "lenient", threshold=1e9),
+        "strict": tiny_bundle(root / "strict", threshold=-1e9, seed=1),
+        "foreign": tiny_bundle(root / "foreign", threshold=-1e9, backbone_seed=1),
+    }
+
+
+@pytest.fixture
+def engine(database_url):
+    engine = connect(database_url)
+    yield engine
+    engine.dispose()
+
+
+@pytest.fixture
+def registry_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("LATENTSCAN_BUNDLES_URL", str(tmp_path / "registry"))
+    return tmp_path / "registry"
+
+
+@pytest.fixture
+def registry(registry_folder, bundles):
+    """A folder with each of `bundles` published under its name, and nothing active."""
+    registry = Registry(str(registry_folder))
+    for version, folder in bundles.items():
+        registry.publish(folder, version)
+    return registry
+
+
+@pytest.fixture
+def operator(registry, engine):
+    """Has promoted `lenient`."""
+    operator = Operator(registry, engine)
+    operator.promote("lenient")
+    return operator
+
+
+@pytest.fixture
+def corrupt(registry_folder):
+    """Damages a version's weights in the registry, and returns a function that repairs them."""
+
+    def corrupt(version):
+        (weights,) = registry_folder.glob(f"bundles/{version}/*/*.safetensors")
+        original = weights.read_bytes()
+        weights.write_bytes(original[:-1] + bytes([original[-1] ^ 1]))
+        return lambda: weights.write_bytes(original)
+
+    return corrupt
+
+
+class Worker(Follower):
+    """A real follower in this process, fed by the test rather than by the queue."""
+
+    sequences = itertools.count(1)
+
+    def __init__(self, engine, **settings):
+        settings = Settings(metrics_port=0, **settings)
+        super().__init__(settings, engine, Queue(settings).redis)
+        self.stopping = threading.Event()
+        self.starter = threading.Thread(target=self.start, args=[self.stopping])
+
+    def send(self, *texts, keep_text=True):
+        with self.batch() as batch:
+            self.store(batch, *texts, keep_text=keep_text)
+
+    def store(self, batch, *texts, keep_text=True):
+        """Each text is its own id."""
+        by_hash = {content_hash(text): text for text in texts}
+        fields = {"namespace": "default", "enqueued_at": datetime.now(UTC)}
+        deliveries = [
+            Delivery(id=text, content_hash=key, text=text, sequence=next(self.sequences), **fields)
+            for key, text in by_hash.items()
+        ]
+        write_batch(self._engine, batch.version, deliveries, batch.score(by_hash), keep_text)
+        batch.count(documents=len(texts))
+
+    def finish_rescan(self):
+        while self.rescan(lambda _: nullcontext(lambda _: None)):
+            pass
+
+    def reaches(self, **expected):
+        eventually(lambda: self.report().model_dump(include=set(expected)) == expected, 30)
+
+    def problem(self, area):
+        return eventually(lambda: self.report().problems.get(area), 30)
+
+
+@pytest.fixture
+def follow(engine, redis_url, tmp_path, monkeypatch):
+    """`follow(**settings)` starts a Worker and waits for its bundle, unless `wait=False`."""
+    monkeypatch.setenv("LATENTSCAN_BUNDLE_POLL_SECONDS", "0.05")
+    monkeypatch.setenv("LATENTSCAN_CACHE_DIR", str(tmp_path / "cache"))
+    with ExitStack() as cleanup:
+
+        def follow(wait=True, **settings):
+            worker = Worker(engine, **settings)
+            worker.starter.start()
+            for step in (worker.close, worker.starter.join, worker.stopping.set):
+                cleanup.callback(step)
+            if wait:
+                worker.starter.join(60)
+                assert worker.report().bundle, worker.report().problems
+            return worker
+
+        yield follow
+
+
+@pytest.fixture
+def answer(engine):
+    """The verdict that readers get for an id, and the version that gave it."""
+
+    def answer(id):
+        result = lookups.by_id(engine, id, "default")
+        return result and (result.verdict, result.bundle)
+
+    return answer

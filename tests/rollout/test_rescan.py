@@ -1,0 +1,144 @@
+from contextlib import contextmanager
+from datetime import timedelta
+
+import pytest
+
+from latentscan.document import content_hash
+from latentscan.errors import LatentscanError
+from latentscan.rollout.loading import Loaded
+from latentscan.rollout.operations import rescan_target
+from latentscan.store import rescans
+from latentscan.store.rescans import Target
+from latentscan.store.retention import forget
+from services import eventually, execute
+
+STRICT = Target("strict")
+MINUTE, NO_TIME = timedelta(minutes=1), timedelta(0)
+
+
+@pytest.fixture
+def worker(operator, follow, engine):
+    """On `strict`, with three documents of `lenient` queued for a rescan."""
+    worker = follow()
+    worker.send("a", "b", "c")
+    operator.promote("strict")
+    worker.reaches(bundle="strict")
+    rescans.queue_unscored(engine, STRICT)
+    return worker
+
+
+def while_scoring(action):
+    @contextmanager
+    def watch(_characters):
+        action()
+        yield lambda _: None
+
+    return watch
+
+
+def test_the_earlier_verdict_stands_until_the_rescan_replaces_it(worker, engine, answer, database_url):
+    assert (answer("a"), rescans.progress_of(engine, STRICT)) == (("clean", "lenient"), (3, 0))
+    worker.finish_rescan()
+    assert (answer("a"), rescans.progress_of(engine, STRICT)) == (("injected", "strict"), (0, 0))
+    assert execute(database_url, "SELECT cause FROM latentscan.changes") == [("rescan",)] * 3
+    rescans.queue_unscored(engine, STRICT)
+    assert rescans.progress_of(engine, STRICT) == (0, 0)
+
+
+def test_a_rollback_restores_verdicts_and_queues_only_what_the_withdrawn_version_alone_saw(
+    worker, operator, engine, answer
+):
+    worker.finish_rescan()
+    worker.send("new")
+    operator.rollback()
+    assert (answer("a"), answer("new")) == (("clean", "lenient"), ("injected", "strict"))
+    assert rescans.progress_of(engine, Target("lenient")) == (1, 0)
+    worker.reaches(bundle="lenient")
+    worker.finish_rescan()
+    assert answer("new") == ("clean", "lenient")
+
+
+def test_a_batch_that_lands_after_the_rollback_is_rescanned_too(worker, operator, answer):
+    with worker.batch() as batch:
+        operator.rollback()
+        worker.reaches(bundle="lenient")
+        worker.finish_rescan()
+        worker.store(batch, "late")
+    worker.finish_rescan()
+    assert answer("late") == ("clean", "lenient")
+
+
+def test_a_rescan_passes_to_the_version_that_is_promoted_in_the_middle_of_it(worker, operator, answer):
+    worker.rescan(while_scoring(lambda: operator.promote("foreign")))
+    worker.reaches(bundle="foreign")
+    worker.finish_rescan()
+    assert {answer(id) for id in "abc"} == {("injected", "foreign")}
+
+
+def test_a_worker_that_lags_takes_no_rescan_work(worker, engine):
+    assert rescans.claim(engine, Target("lenient"), 100, MINUTE) is None
+
+
+def test_workers_share_the_work_in_bounded_batches(worker, engine):
+    first, second = (rescans.claim(engine, STRICT, 2, MINUTE) for _ in range(2))
+    assert (len(first), sorted([*first.values(), *second.values()])) == (2, ["a", "b", "c"])
+    assert rescans.claim(engine, STRICT, 2, MINUTE) is None
+
+
+def test_a_dead_workers_batch_is_retried_singly_and_a_text_that_kills_again_is_given_up(worker, engine, answer):
+    assert len(rescans.claim(engine, STRICT, 100, NO_TIME)) == 3
+    for _ in range(2):
+        (killer,) = rescans.claim(engine, STRICT, 100, NO_TIME).values()
+    worker.finish_rescan()
+    assert {id for id in "abc" if answer(id) == ("clean", "lenient")} == {killer}
+    assert rescans.progress_of(engine, STRICT) == (0, 1)
+
+
+def test_a_text_that_raises_fails_alone_and_the_next_rescan_tries_it_again(worker, engine, answer, monkeypatch):
+    score = Loaded.score
+    with monkeypatch.context() as patch:
+        patch.setattr(Loaded, "score", lambda self, texts, p: 1 / 0 if "b" in texts.values() else score(self, texts, p))
+        worker.finish_rescan()
+    assert [answer(id)[1] for id in "abc"] == ["strict", "lenient", "strict"]
+    assert rescans.failures_of(engine, STRICT, 10) == [("default", "b", "ZeroDivisionError")]
+    rescans.queue_unscored(engine, STRICT)
+    worker.finish_rescan()
+    assert answer("b") == ("injected", "strict")
+
+
+def test_a_shutdown_hands_the_batch_back_without_blame(worker, engine):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        worker.rescan(while_scoring(interrupt))
+    assert len(rescans.claim(engine, STRICT, 100, MINUTE)) == 3
+
+
+def test_a_running_rescan_does_not_bring_a_forgotten_document_back(worker, engine, answer, database_url):
+    worker.rescan(while_scoring(lambda: forget(engine, "b", "default", 0)))
+    assert (answer("a"), answer("b")) == (("injected", "strict"), None)
+    assert not execute(database_url, "SELECT 1 FROM latentscan.verdicts WHERE content_hash = %s", [content_hash("b")])
+
+
+def test_a_shadow_can_score_all_stored_documents_before_its_promotion(operator, registry, follow, engine, answer):
+    follow().send("a", "b")
+    with pytest.raises(LatentscanError, match="neither active nor the shadow"):
+        rescan_target(engine, registry, "foreign")
+    operator.shadow("foreign", 0.01)
+    target = rescan_target(engine, registry, "foreign")
+    rescans.queue_unscored(engine, target)
+    eventually(lambda: rescans.progress_of(engine, target) == (0, 0), 30)
+    assert answer("a") == ("clean", "lenient")
+    operator.promote("foreign")
+    assert {answer("a"), answer("b")} == {("injected", "foreign")}
+
+
+def test_the_command_names_documents_whose_text_was_not_kept(operator, follow, cli):
+    worker = follow()
+    worker.send("kept")
+    worker.send("dropped", keep_text=False)
+    operator.promote("strict")
+    queued, *rest = cli("rescan", expect=0).stdout.splitlines()
+    assert queued == "Texts queued for strict: 1."
+    assert rest == ["Documents whose text was not kept (enqueue them again to rescan them): 1", "  default  dropped"]

@@ -1,0 +1,55 @@
+import socket
+from typing import Annotated
+
+import typer
+
+from latentscan.errors import LatentscanError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Show the backlog, failures, workers, drift and problems. Exits 2 if a service cannot be reached."""
+    from latentscan.cli.rollout_output import print_status
+    from latentscan.queue import Queue
+    from latentscan.rollout.registry import Registry
+    from latentscan.rollout.status import gather
+    from latentscan.settings import Settings
+    from latentscan.store.database import connect
+
+    settings = Settings()
+    found = gather(Queue(settings), connect(), Registry(settings.bundles_url) if settings.bundles_url else None)
+    if as_json:
+        typer.echo(found.model_dump_json())
+    else:
+        print_status(found)
+    if found.unreachable:
+        raise LatentscanError(f"This status lacks: {', '.join(found.unreachable)}.")
+
+
+@commands.command()
+def health() -> None:
+    """Exit 0 if a worker on this host can scan, else 1. For container health checks."""
+    if obstacle := _obstacle():
+        typer.echo(f"unhealthy: {obstacle}")
+        raise typer.Exit(1)
+    typer.echo("ok")
+
+
+def _obstacle() -> str | None:
+    from latentscan.errors import QueueUnavailable
+    from latentscan.queue import Queue
+    from latentscan.rollout.heartbeat import live_workers
+    from latentscan.settings import Settings
+
+    queue = Queue(Settings())
+    try:
+        with queue.reachable():
+            workers = live_workers(queue.redis)
+    except QueueUnavailable as error:
+        return str(error)
+    obstacles = [worker.obstacle for worker in workers if worker.host == socket.gethostname()]
+    if not obstacles:
+        return "No worker is running on this host."
+    return obstacles[0] if all(obstacles) else None

@@ -1,0 +1,1 @@
+"""Bundle versions: the registry that holds them, and how workers and Postgres follow it."""
