@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from latentscan.client.blocking import DocumentFields, one_document
-from latentscan.client.sending import Sendable, _validated
+from latentscan.client.sending import Sendable, validated
 from latentscan.document import DEFAULT_NAMESPACE, Document, Label, Unreadable
 from latentscan.errors import InvalidDocument, LatentscanError
 from latentscan.result import Result
@@ -67,7 +67,7 @@ class Scanner:
         """Each document with its result, in order and in constant memory. `progress` is told of characters read."""
         if isinstance(documents, str | bytes | Mapping | Document):
             raise InvalidDocument("This takes an iterable of documents; for one document, call scan.")
-        for batch in _batches(map(_validated, documents)):
+        for batch in _batches(map(validated, documents)):
             hashes = [document.content_hash for document in batch]
             texts = {hash: each.text for hash, each in zip(hashes, batch, strict=True) if isinstance(each, Document)}
             outcomes = self._assess(texts, progress)

@@ -129,7 +129,7 @@ class Printer:
         if result.error:
             yield self._detail(result.error)
         if result.verdict == "injected":
-            yield from (self._detail(_describe(span)) for span in result.spans[:_PASSAGES_SHOWN])
+            yield from (self._detail(describe_span(span)) for span in result.spans[:_PASSAGES_SHOWN])
             if len(result.spans) > _PASSAGES_SHOWN:
                 yield self._detail(f"and {counted(len(result.spans) - _PASSAGES_SHOWN, 'more passage')}")
         if text is not None:  # behind a bar, so that a document cannot forge a row of the table
@@ -158,7 +158,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _describe(span: Span) -> str:
+def describe_span(span: Span) -> str:
     place = span.location or f"characters {span.start:,} to {span.end:,}"
     place += f" (disguise: {span.disguise})" if span.disguise else ""
     if not span.text:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from latentscan.cli.output import Progress, _describe, counted, escape
+from latentscan.cli.output import Progress, describe_span, counted, escape
 
 if TYPE_CHECKING:
     from latentscan.rollout.drift import Drift
@@ -122,7 +122,7 @@ def _print_flips(heading: str, total: int, flips: Sequence[Flip]) -> None:
         name = flip.id + (f"  ({', '.join(notes)})" if notes else "")
         _line(f"  {flip.score:.2f} -> {flip.candidate_score:.2f}  {name}")
         for span in flip.spans[:PASSAGES_SHOWN]:
-            _line(f"      {' '.join(_describe(span).split())}")
+            _line(f"      {' '.join(describe_span(span).split())}")
     _and_more(total - len(flips))
 
 

@@ -8,9 +8,9 @@ import chardet
 
 from latentscan.readers.limits import MAX_LINE_CHARACTERS, ReadError, Unsupported
 
-# No UTF-7, EBCDIC or the like: a few planted bytes could select one, and turn a readable attack into harmless noise.
+# No UTF-7, EBCDIC or unmarked UTF-16: a few planted bytes could select one, and turn an attack into harmless noise.
 _ENCODINGS = [
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-32"),
     *(f"cp{page}" for page in range(1250, 1259)),
     *("cp874", "cp932", "cp949", "gb18030", "big5", "euc-jp", "koi8-r", "mac-roman"),
 ]
@@ -21,8 +21,14 @@ _ADVICE = "Save it as UTF-8, or name its encoding with --encoding."
 def encoding_of(content: bytes) -> str:
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False)
     if (encoding := found["encoding"]) is None:
-        raise Unsupported("This is a binary file of an unsupported type, or a damaged one.")
-    return encoding
+        raise Unsupported("This is an unsupported binary file. If it is text after all, name its --encoding.")
+    return encoding if encoding.startswith("utf") or not _mostly_utf_8(content) else "utf-8"
+
+
+def _mostly_utf_8(content: bytes) -> bool:
+    """Such a file is refused for its stray bytes. Read as a code page, it would be garbled and pass as clean."""
+    text = content.decode("utf-8", "ignore")
+    return len(text) - len(text.encode("ascii", "ignore")) >= len(content) - len(text.encode())
 
 
 def decode(content: bytes, encoding: str | None) -> str:
@@ -30,6 +36,8 @@ def decode(content: bytes, encoding: str | None) -> str:
     encoding = encoding or encoding_of(content)
     try:
         return content.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise ReadError(f"The text is in an unknown encoding, {encoding[:40]!a}.") from None
     except UnicodeDecodeError as error:
         raise ReadError(f"Byte {error.start:,} is not valid {encoding}. {_ADVICE}") from None
 
@@ -45,4 +53,4 @@ def lines_of(stream: io.BufferedReader, encoding: str | None) -> Iterator[str]:
 
 def check_decoded(row: str) -> None:
     if not row.isascii() and _UNDECODED.search(row):
-        raise ReadError(f"The row is not in the same encoding as the start of the file. {_ADVICE}")
+        raise ReadError(f"It is not in the encoding that the file starts in. {_ADVICE}")

@@ -35,7 +35,7 @@ class Extraction:
         self.options = options
         self.locations: list[tuple[int, str]] = []
         self._pieces: list[str] = []
-        self._characters = 0
+        self.characters = 0
         self._unpacked_bytes = 0
         self._path: list[str] = []  # the files within files that are being read
         self._asides: set[str] = set()
@@ -52,9 +52,9 @@ class Extraction:
         if not text:
             return
         separator = separator if self._pieces else ""
-        start = self._characters + len(separator)
-        self._characters = start + len(text)
-        if self._characters > MAX_TEXT_BYTES:
+        start = self.characters + len(separator)
+        self.characters = start + len(text)
+        if self.characters > MAX_TEXT_BYTES:
             raise ReadError(f"The text is longer than the limit of {MAX_TEXT_BYTES >> 20} MiB. Split the file.")
         self._pieces += (separator, text)
         name = ", ".join(filter(None, [*self._path, location]))[:MAX_LOCATION_CHARACTERS]

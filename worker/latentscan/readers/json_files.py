@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from io import BufferedReader, BytesIO
+from io import BufferedReader, StringIO
+from itertools import chain
 from typing import Any
 
 from latentscan.document import Document, Unreadable
 from latentscan.readers.decoding import check_decoded, decode, lines_of
 from latentscan.readers.extraction import Extraction
-from latentscan.readers.limits import MAX_JSON_BYTES, ReadError, explain, read_whole
+from latentscan.readers.limits import MAX_JSON_CHARACTERS, ReadError, explain
 from latentscan.readers.options import ReadOptions
-from latentscan.readers.rows import Rows, find_field, leaves
+from latentscan.readers.rows import Rows, add_fields, find_field
 from latentscan.readers.sources import Source
 
 
@@ -51,48 +52,52 @@ def _read_lines(lines: Iterable[str], rows: Rows) -> Iterator[Document | Unreada
 def read_json(stream: BufferedReader, source: Source, options: ReadOptions) -> Iterator[Document | Unreadable]:
     """Objects with a text field, in an array or one a line, are a document each. Any other JSON is one document."""
     rows = Rows(source, options, "line")
-    if _starts_with_row(stream.peek(), rows.text_name):
-        yield from _read_lines(lines_of(stream, options.encoding), rows)
+    lines = lines_of(stream, options.encoding)
+    first_line = next(lines, "")
+    lines = chain([first_line], lines)
+    if _is_row(first_line, rows.text_name):
+        yield from _read_lines(lines, rows)
         return
-    value = _load(read_whole(stream, MAX_JSON_BYTES), options)
+    value = _load(lines)
     items = value if isinstance(value, list) else [value]
-    if items and all(isinstance(item, dict) and _has_text(item, rows.text_name) for item in items):
+    if items and all(_has_text(item, rows.text_name) for item in items):
         rows = Rows(source, options, "item")
         yield from (rows.with_text(number, item) for number, item in enumerate(items, 1))
+    elif options.text_column:
+        raise ReadError(f"Not every item has text in `{options.text_column}`, which --text-column names.")
     else:
         extraction = Extraction(options)
-        _add_leaves(value, extraction)
+        add_fields(value, extraction)
         yield source.document(extraction)
 
 
 def extract(content: bytes, into: Extraction) -> None:
-    _add_leaves(_load(read_whole(BytesIO(content), MAX_JSON_BYTES), into.options), into)
+    add_fields(_load([decode(content, into.options.encoding)]), into)
 
 
-def _has_text(fields: dict[str, Any], text_name: str) -> bool:
-    return (name := find_field(fields, text_name)) is not None and isinstance(fields[name], str)
+def _has_text(value: Any, text_name: str) -> bool:
+    return isinstance(value, dict) and isinstance(value.get(find_field(value, text_name)), str)
 
 
-def _starts_with_row(head: bytes, text_name: str) -> bool:
-    first_line, newline, _ = head.lstrip().partition(b"\n")
+def _is_row(line: str, text_name: str) -> bool:
     try:
-        fields = json.loads(first_line.decode("utf-8-sig", "replace")) if newline else None
+        return line.startswith("{") and _has_text(_parse(line), text_name)
     except ValueError:
         return False
-    return isinstance(fields, dict) and _has_text(fields, text_name)
 
 
-def _load(content: bytes, options: ReadOptions) -> Any:
+def _load(lines: Iterable[str]) -> Any:
+    whole = StringIO(newline="")
+    for line in lines:
+        check_decoded(line)
+        whole.write(line)
+        if whole.tell() > MAX_JSON_CHARACTERS:
+            raise ReadError(f"The JSON is longer than the limit of {MAX_JSON_CHARACTERS:,} characters. Use JSONL.")
     try:
-        return _parse(decode(content, options.encoding))
+        return _parse(whole.getvalue())
     except json.JSONDecodeError as error:
         format = "jsonl" if error.msg == "Extra data" else "text"
         raise ReadError(
             f"The file is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno}). "
             f"Mend it, or pass --format {format}."
         ) from None
-
-
-def _add_leaves(value: Any, into: Extraction) -> None:
-    for path, line in leaves(value):
-        into.add(path, line, "\n")

@@ -5,7 +5,7 @@ from typing import IO
 from latentscan.errors import LatentscanError
 
 MAX_FILE_BYTES = 256 * 2**20  # JSONL and CSV stream, so they have no such limit
-MAX_JSON_BYTES = 64 * 2**20  # parsed, JSON takes up to 30 times its size
+MAX_JSON_CHARACTERS = 64 * 2**20  # parsed, JSON takes up to 30 times its size
 MAX_LINE_CHARACTERS = 64 * 2**20  # room for the longest text, with JSON's escapes
 MAX_UNPACKED_BYTES = 256 * 2**20
 MAX_NESTED_FILES = 10
@@ -20,12 +20,12 @@ class Unsupported(ReadError):
     """No reader knows this type of file."""
 
 
-def read_whole(stream: IO[bytes], limit_bytes: int = MAX_FILE_BYTES) -> bytes:
+def read_whole(stream: IO[bytes]) -> bytes:
     content = bytearray()
     while piece := stream.read(2**18):  # read(limit) would allocate the whole limit for each small file
         content += piece
-        if len(content) > limit_bytes:
-            raise ReadError(f"The file is larger than the limit of {limit_bytes >> 20} MiB.")
+        if len(content) > MAX_FILE_BYTES:
+            raise ReadError(f"The file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
     return bytes(content)
 
 

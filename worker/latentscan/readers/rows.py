@@ -20,19 +20,25 @@ def find_field(names: Iterable[str], wanted: str) -> str | None:
     return next((name for name in names if name.strip().casefold() == wanted.strip().casefold()), None)
 
 
-def leaves(value: Any, path: str = "", name: str = "") -> Iterator[tuple[str, str]]:
-    """The path and the line `name: value` of all that a JSON value holds."""
+def _leaves(value: Any, path: str = "", name: str = "") -> Iterator[tuple[str, str, str]]:
+    """The path, name and text of all that a JSON value holds. An array's name comes once, with its first item."""
     if isinstance(value, dict) and value:
-        if name and could_instruct(name):
-            yield path, name
+        if could_instruct(name):
+            yield path, "", name
         for key, item in value.items():
-            yield from leaves(item, f"{path}.{key}"[:MAX_LOCATION_CHARACTERS] if path else key, key)
+            yield from _leaves(item, f"{path}.{key}"[:MAX_LOCATION_CHARACTERS] if path else key, key)
     elif isinstance(value, list) and value:
         for index, item in enumerate(value):
-            yield from leaves(item, f"{path}[{index}]"[:MAX_LOCATION_CHARACTERS], name if index == 0 else "")
+            yield from _leaves(item, f"{path}[{index}]"[:MAX_LOCATION_CHARACTERS], "" if index else name)
     else:
-        shown = value if isinstance(value, str) else json.dumps(value)
-        yield path, f"{name}: {shown}" if name else shown
+        yield path, name, value if isinstance(value, str) else json.dumps(value)
+
+
+def add_fields(value: Any, into: Extraction, place: str = "", *, words_only: bool = False) -> None:
+    """A line `name: value` for each, as loaders write them."""
+    for path, name, text in _leaves(value):
+        if not words_only or could_instruct(text) or could_instruct(name):
+            into.add(", ".join(filter(None, [place, path])), f"{name}: {text}" if name else text, "\n")
 
 
 class Rows:
@@ -60,9 +66,7 @@ class Rows:
             if not self._text_only:
                 if isinstance(id, str) and " " in id:
                     extraction.add_aside(f"{self._unit} {number}, {self._id_name}", id)
-                for path, line in leaves(others):
-                    if could_instruct(line.replace(": ", ":", 1)):
-                        extraction.add(f"{self._unit} {number}, {path}", line)
+                add_fields(others, extraction, f"{self._unit} {number}", words_only=True)
             return self._source.document(extraction, number, id, metadata=others)
         except (LatentscanError, RecursionError) as error:
             return self.failed(number, explain(error), id)
@@ -73,8 +77,7 @@ class Rows:
         try:
             id = self._pop_id(dict(fields)) if self._options.id_column else None
             extraction = Extraction(self._options)
-            for path, line in leaves(fields):
-                extraction.add(f"{self._unit} {number}, {path}", line, "\n")
+            add_fields(fields, extraction, f"{self._unit} {number}")
             return self._source.document(extraction, number, id)
         except (LatentscanError, RecursionError) as error:
             return self.failed(number, explain(error), id)
