@@ -5,7 +5,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from services import execute
 
 from latentscan.document import content_hash
 from latentscan.store import versions
@@ -14,6 +13,7 @@ from latentscan.store.feed import changes
 from latentscan.store.lookups import by_id
 from latentscan.store.retention import forget
 from latentscan.store.reviews import review
+from services import execute
 
 
 class Index:

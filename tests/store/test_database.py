@@ -5,7 +5,6 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from services import execute
 from sqlalchemy import inspect
 
 from latentscan.errors import LatentscanError
@@ -14,6 +13,7 @@ from latentscan.store.database import REVISION, check, connect, lock
 from latentscan.store.errors import SchemaMismatch, StoreError, StoreUnavailable
 from latentscan.store.lookups import by_id
 from latentscan.store.migrate import alembic_config, upgrade
+from services import execute
 
 
 def test_the_migrations_equal_the_schema(engine):

@@ -1,11 +1,10 @@
 from datetime import timedelta
 
-from services import execute
-
 from latentscan.document import content_hash
 from latentscan.store.lookups import by_receipts
 from latentscan.store.retention import expire_texts, forget
 from latentscan.store.reviews import review
+from services import execute
 
 
 def hashes_in(database_url, table):

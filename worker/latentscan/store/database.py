@@ -123,6 +123,8 @@ def _on_error(context: ExceptionContext) -> StoreError | None:
     error = context.original_exception
     if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
         context.is_disconnect = True  # after a failover, only a new connection finds the new primary
+    if isinstance(error, UnicodeEncodeError):
+        return RowsRefused("A name or filter is not valid Unicode.")
     return translate(error) if isinstance(error, psycopg.Error) else None
 
 

@@ -1,15 +1,13 @@
 """Which documents have changed text or verdict since a point, for those who keep an index in step."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sqlalchemy import Engine, column, select, table
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(NamedTuple):
     """A document's state after its last change."""
 
     change: int  # pass the last one that was handled as `after`
@@ -21,7 +19,7 @@ class Change:
     cause: Literal["enqueue", "rescan", "rollout", "review", "forget"]
 
 
-_feed = table("changes", *map(column, Change.__dataclass_fields__), schema="latentscan")
+_feed = table("changes", *map(column, Change._fields), schema="latentscan")
 
 
 def changes(

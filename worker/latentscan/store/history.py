@@ -17,7 +17,7 @@ EVENTS = text("""
     FROM latentscan.documents d, LATERAL (
         SELECT d.enqueued_at, 'enqueued', NULL, NULL::float8, d.source, NULL
         UNION ALL
-        SELECT d.processed_at, 'failed', 'error', NULL, NULL, d.error WHERE d.error IS NOT NULL
+        SELECT d.processed_at, 'failed', NULL, NULL, NULL, d.error WHERE d.error IS NOT NULL
         UNION ALL
         SELECT scored_at, CASE WHEN counts_from > 0 THEN 'scored in shadow' ELSE 'scored' END,
                CASE WHEN injected THEN 'injected' ELSE 'clean' END, score, bundle, NULL

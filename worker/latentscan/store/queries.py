@@ -37,6 +37,10 @@ class Period:
     injected: int
     errors: int
 
+    @property
+    def rate(self) -> float:
+        return self.injected / self.documents
+
 
 def find(engine: Engine, wanted: Filter, limit: int | None = None, passages: bool = False) -> Iterator[Result]:
     """Stream current verdicts from one snapshot: newest first, or highest score first if `wanted` bounds the score."""
