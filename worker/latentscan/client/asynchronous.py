@@ -3,10 +3,9 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from typing import Any, Self, Unpack, overload
 
-from latentscan.client.blocking import WAIT_SECONDS, Client, DocumentFields, one_document
+from latentscan.client.blocking import WAIT_SECONDS, Client, DocumentFields, attached_to_errors, one_document
 from latentscan.client.sending import Sendable
 from latentscan.document import Document, Priority, Receipt
-from latentscan.errors import WaitTimeout
 from latentscan.result import Result
 
 
@@ -33,11 +32,13 @@ class AsyncClient:
     async def enqueue_many(
         self, documents: Iterable[Sendable], *, priority: Priority = "normal", timeout: float | None = None
     ) -> list[Receipt]:
-        sending = self._client._sending(priority, timeout)
-        steps = sending.steps(documents)
-        while (pause := await asyncio.to_thread(next, steps, None)) is not None:
-            await asyncio.sleep(pause)
-        return sending.receipts
+        steps = self._client._sending(priority, timeout).steps(documents)
+        receipts: list[Receipt] = []
+        with attached_to_errors(receipts=receipts):
+            while step := await asyncio.to_thread(next, steps, None):
+                receipts += step.receipts
+                await asyncio.sleep(step.pause_seconds)
+        return receipts
 
     async def get(
         self, id: Receipt | str | int | None = None, *, text: str | None = None, namespace: str | None = None
@@ -54,12 +55,9 @@ class AsyncClient:
         if isinstance(receipts, Receipt):
             return (await self.wait([receipts], timeout))[0]
         results: list[Result] = []
-        try:
+        with attached_to_errors(results=results):
             async for result in self.results(receipts, timeout):
                 results.append(result)
-        except WaitTimeout as error:
-            error.results = [*results, *error.results]
-            raise
         return results
 
     async def results(self, receipts: Iterable[Receipt], timeout: float | None = WAIT_SECONDS) -> AsyncIterator[Result]:

@@ -2,14 +2,14 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 
 from latentscan.client.sending import Sendable, Sending
 from latentscan.document import DEFAULT_NAMESPACE, Document, Label, Priority, Receipt, content_hash
-from latentscan.errors import InvalidDocument, LatentscanError, WaitTimeout
+from latentscan.errors import EnqueueError, InvalidDocument, LatentscanError, WaitTimeout
 from latentscan.queue import Queue
 from latentscan.result import Result
 from latentscan.settings import Settings
@@ -65,11 +65,19 @@ class Client:
 
         A full queue blocks, and raises `QueueFull` after `timeout` seconds with no room.
         """
-        sending = self._sending(priority, timeout)
-        for pause in sending.steps(documents):
+        receipts: list[Receipt] = []
+        with attached_to_errors(receipts=receipts):
+            receipts += self.receipts(documents, priority=priority, timeout=timeout)
+        return receipts
+
+    def receipts(
+        self, documents: Iterable[Sendable], *, priority: Priority = "normal", timeout: float | None = None
+    ) -> Iterator[Receipt]:
+        """Like `enqueue_many`, in constant memory: documents are queued as the iterator is consumed."""
+        for receipts, pause in self._sending(priority, timeout).steps(documents):
+            yield from receipts
             if pause:
                 time.sleep(pause)
-        return sending.receipts
 
     def get(
         self, id: Receipt | str | int | None = None, *, text: str | None = None, namespace: str | None = None
@@ -105,11 +113,8 @@ class Client:
         if isinstance(receipts, Receipt):
             return self.wait([receipts], timeout)[0]
         results: list[Result] = []
-        try:
+        with attached_to_errors(results=results):
             results += self.results(receipts, timeout)
-        except WaitTimeout as error:
-            error.results = [*results, *error.results]
-            raise
         return results
 
     def results(self, receipts: Iterable[Receipt], timeout: float | None = WAIT_SECONDS) -> Iterator[Result]:
@@ -162,6 +167,19 @@ class Client:
         commits = Commits(self._engine)
         self._connections.callback(commits.close)
         return commits
+
+
+@contextmanager
+def attached_to_errors(receipts: Sequence[Receipt] = (), results: Sequence[Result] = ()) -> Iterator[None]:
+    """An error that ends a call carries what the call had gathered by then."""
+    try:
+        yield
+    except EnqueueError as error:
+        error.receipts = receipts
+        raise
+    except WaitTimeout as error:
+        error.results = [*results, *error.results]
+        raise
 
 
 def one_document(text: str | Document, id: str | int | None, fields: DocumentFields) -> Sendable:

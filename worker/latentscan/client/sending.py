@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from latentscan.document import Document, Priority, Receipt, Unreadable
-from latentscan.errors import EnqueueError, InvalidDocument, QueueFull
+from latentscan.errors import InvalidDocument, QueueFull
 from latentscan.queue import STREAMS, Queue
 from latentscan.queue.entry import Fields, fields_of
 
@@ -24,30 +24,30 @@ class Resent(Document):
     sequence: int
 
 
+class Step(NamedTuple):
+    receipts: list[Receipt]
+    pause_seconds: float
+
+
 class Sending:
     def __init__(self, queue: Queue, namespace: str, priority: Priority, timeout: float | None) -> None:
         if priority not in STREAMS:
             raise InvalidDocument(f"The priority must be one of {', '.join(STREAMS)}.")
-        self.receipts: list[Receipt] = []
         self._queue = queue
         self._namespace = namespace
         self._priority = priority
         self._timeout = queue.settings.enqueue_timeout_seconds if timeout is None else timeout
         self._unsent: list[tuple[Fields, tuple[str, str, str]]] = []
 
-    def steps(self, documents: Iterable[Sendable]) -> Iterator[float]:
-        """Queue the documents. Each step takes one round trip and yields the seconds to pause before the next."""
+    def steps(self, documents: Iterable[Sendable]) -> Iterator[Step]:
+        """Queue the documents, one round trip a step."""
         if isinstance(documents, str | bytes | Mapping | Document):
             raise InvalidDocument("enqueue_many takes an iterable of documents; for one document, call enqueue.")
         try:
-            try:
-                for _ in self._chunks(documents):
-                    yield from self._send()
-            except InvalidDocument:
-                yield from self._send()  # so that the number of receipts is the index of the invalid one
-                raise
-        except EnqueueError as error:
-            error.receipts = self.receipts
+            for _ in self._chunks(documents):
+                yield from self._send()
+        except InvalidDocument:
+            yield from self._send()  # so that the number of receipts is the index of the invalid one
             raise
 
     def _add(self, document: Document | Unreadable) -> int:
@@ -60,26 +60,24 @@ class Sending:
     def _chunks(self, documents: Iterable[Sendable]) -> Iterator[None]:
         size, due = 0, time.monotonic() + CHUNK_SECONDS
         for document in documents:
-            size += self._add(_validated(document))
+            size += self._add(validated(document))
             if size >= CHUNK_BYTES or len(self._unsent) >= CHUNK_DOCUMENTS or time.monotonic() > due:
                 yield
                 size, due = 0, time.monotonic() + CHUNK_SECONDS
         yield
 
-    def _send(self) -> Iterator[float]:
+    def _send(self) -> Iterator[Step]:
         deadline, count = time.monotonic() + self._timeout, CHUNK_DOCUMENTS
         while self._unsent:
             sequences = self._queue.add([fields for fields, _ in self._unsent[:count]], self._priority)
-            self.receipts += (
-                Receipt(*name, sequence) for (_, name), sequence in zip(self._unsent, sequences, strict=False)
-            )
+            receipts = [Receipt(*name, sequence) for (_, name), sequence in zip(self._unsent, sequences, strict=False)]
             del self._unsent[: len(sequences)]
             if sequences:
                 deadline, count = time.monotonic() + self._timeout, CHUNK_DOCUMENTS
-                yield 0
+                yield Step(receipts, 0)
             elif (seconds_left := deadline - time.monotonic()) > 0:
                 count = 1  # ask for room without sending the whole chunk again
-                yield min(seconds_left, PAUSE_WHEN_FULL_SECONDS)
+                yield Step([], min(seconds_left, PAUSE_WHEN_FULL_SECONDS))
             else:
                 raise QueueFull(
                     f"The {self._priority} queue is full, and no room was made in {self._timeout:g} s. Check the "
@@ -88,7 +86,7 @@ class Sending:
                 )
 
 
-def _validated(document: Sendable) -> Document | Unreadable:
+def validated(document: Sendable) -> Document | Unreadable:
     if isinstance(document, Document | Unreadable):
         return document
     return Document(**document) if isinstance(document, Mapping) else Document(document)
