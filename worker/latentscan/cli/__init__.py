@@ -1,15 +1,49 @@
 """The `latentscan` command. Command modules import heavy libraries inside functions, to keep `--help` quick."""
 
-import importlib
-import pkgutil
+from importlib import import_module
+from importlib.util import find_spec
 
 import typer
 
-app = typer.Typer(help="Find indirect prompt injection in documents.", no_args_is_help=True, add_completion=False)
+from latentscan.cli import failures
+
+# The sections of `--help`, and the modules whose `commands` each lists.
+SECTIONS = {
+    "Scan": ("scan", "enqueue"),
+    "Query and review": ("verdicts", "show", "review", "changes", "report", "forget"),
+    "Run the service": ("up", "worker", "status", "retry", "prefetch", "db"),
+    "Fit and roll out detectors": ("calibrate", "evaluate", "rescan", "bundle"),
+}
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False)
+    app.callback()(_root)
+    for section, modules in SECTIONS.items():
+        for module in modules:
+            if not find_spec(f"{__name__}.{module}"):
+                continue
+            commands = import_module(f"{__name__}.{module}").commands
+            for command in (*commands.registered_commands, *commands.registered_groups):
+                command.rich_help_panel = section
+            app.add_typer(commands)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"latentscan {version('latentscan')}")
+        raise typer.Exit
+
+
+def _root(
+    _: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Print the version."),
+) -> None:
+    """Find indirect prompt injection in documents."""
 
 
 def main() -> None:
-    for module in pkgutil.iter_modules(__path__):
-        if commands := getattr(importlib.import_module(f"{__name__}.{module.name}"), "commands", None):
-            app.add_typer(commands)
-    app()
+    with failures.reported():
+        build_app()(prog_name="latentscan")

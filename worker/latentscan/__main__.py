@@ -1,0 +1,3 @@
+from latentscan.cli import main
+
+main()

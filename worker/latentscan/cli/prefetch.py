@@ -1,0 +1,26 @@
+"""`latentscan prefetch`."""
+
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer()
+
+
+@commands.command()
+def prefetch(
+    bundles: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME_OR_DIR]...", help="Bundles. Without any: the one that a worker would run now."),
+    ] = None,
+) -> None:
+    """Download the models that bundles need, so that workers can start offline."""
+    from latentscan.scanner import bundle_folder
+    from latentscan.settings import Settings
+    from latentscan_models import backbone
+    from latentscan_models.manifest import verify
+
+    for bundle in bundles or (None,):
+        manifest = verify(bundle_folder(bundle, Settings()))
+        backbone.prefetch(manifest.backbone)
+        typer.echo(f"{manifest.version}: {manifest.backbone.name} is on disk.")
