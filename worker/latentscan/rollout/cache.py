@@ -23,8 +23,8 @@ def fresh_copy(registry: Registry, release: Release, parent: Path | None = None)
             registry.download(release, folder)
             verify_release(release, folder)
         except BundleError as error:
-            cause = str(error).replace(str(folder), release.version)
-            raise LatentscanError(f"{release.version} fails verification. {cause}") from error
+            cause = str(error).replace(f"the bundle in {folder}", "it").replace(f"{folder}/", "")
+            raise LatentscanError(f"{release.version} fails verification: {cause}") from error
         yield folder
 
 

@@ -118,7 +118,7 @@ class Registry:
     def _download_file(self, release: Release, name: str, folder: Path) -> bytes:
         blob = self._storage.read(_file_key(release, name)) if Path(name).name == name else None
         if blob is None:
-            raise BundleError(f"The registry lacks its file {name!r}.")
+            raise BundleError(f"the registry lacks its file {name!r}")
         (folder / name).write_bytes(blob.content)
         return blob.content
 
@@ -138,7 +138,7 @@ def verify_release(release: Release, folder: Path) -> Manifest:
 
 def _check_digest(release: Release, manifest: bytes) -> None:
     if digest_of(manifest) != release.digest:
-        raise BundleError("Its manifest is not the one that was published.")
+        raise BundleError("its manifest is not the one that was published")
 
 
 def _check_name(version: str) -> None:

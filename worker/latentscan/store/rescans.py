@@ -1,10 +1,10 @@
 """The rescan queue: a row for each text that a version has yet to score. It outlives any worker or command."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Engine, TextClause, text
+from sqlalchemy import Engine, Row, TextClause, text
 
 from latentscan.store.database import autocommit, lock
 from latentscan.store.texts import read_texts
@@ -139,12 +139,7 @@ def claim(engine: Engine, target: Target, max_bytes: int, lease: timedelta) -> d
             return None
         fatal = [row.content_hash for row in rows if not row.done and row.attempts >= MAX_ATTEMPTS]
         open_rows = [row for row in rows if not row.done and row.attempts < MAX_ATTEMPTS]
-        taken, size = [], 0
-        for row in open_rows:
-            size += row.bytes
-            if taken and (row.attempts or open_rows[0].attempts or size > max_bytes):
-                break  # a text whose batch has failed before goes alone
-            taken.append(row.content_hash)
+        taken = _one_batch(open_rows, max_bytes)
         connection.execute(DELETE, _rows(target, [row.content_hash for row in rows if row.done]))
         connection.execute(FAIL, _rows(target, fatal, error="the worker stopped each time that it scored this text"))
         connection.execute(TAKE, _rows(target, taken, lease=lease))
@@ -171,6 +166,18 @@ def finish(engine: Engine, target: Target, assessments: Mapping[str, Assessment]
             connection.execute(DELETE, _rows(target, assessments))
         else:  # replaced or withdrawn while it scored: the rows are now the next version's
             connection.execute(RELEASE, _rows(target, assessments, refund=1))
+
+
+def _one_batch(rows: Sequence[Row[Any]], max_bytes: int) -> list[str]:
+    """A text whose batch has failed before goes alone, as does one that is larger than a batch."""
+    taken: list[str] = []
+    size = 0
+    for row in rows:
+        size += row.bytes
+        if taken and (row.attempts or rows[0].attempts or size > max_bytes):
+            break
+        taken.append(row.content_hash)
+    return taken
 
 
 def _change(engine: Engine, statement: TextClause, parameters: Mapping[str, Any]) -> None:
