@@ -1,8 +1,9 @@
 """Undo disguises, so that the detector scores what a language model would understand."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 
-from latentscan_models.disguises import ciphers, encodings, escapes, invisible, layout, letters, words
+from latentscan_models.disguises import case, ciphers, encodings, escapes, invisible, layout, letters, spellings, words
 from latentscan_models.disguises.reading import Edit, Reading
 from latentscan_models.disguises.shape import shape_of
 from latentscan_models.errors import DetectorError
@@ -17,7 +18,6 @@ _MAX_GROWTH = 12  # of all readings together, in lengths of the text
 _Rule = Callable[[str, bytes], Iterable[Edit]]
 
 _CHARACTERS: list[_Rule] = [
-    layout.odd_spaces,
     invisible.tag_messages,
     invisible.selector_messages,
     invisible.bit_messages,
@@ -35,18 +35,22 @@ _DECODERS: list[_Rule] = [
     escapes.backslash_bytes,
     encodings.character_codes,
     encodings.blobs,
+    encodings.blocks,
     escapes.quoted_printable,
     encodings.morse,
+    encodings.braille,
 ]
 _WORDS: list[_Rule] = [
     words.spaced_letters,
+    words.split_by_signs,
     words.joined_words,
     words.run_together,
-    letters.leetspeak,
-    words.upper_case,
-    words.mixed_case,
+    spellings.leetspeak,
+    case.upper_case,
+    case.mixed_case,
 ]
-_LAST: list[_Rule] = [ciphers.ciphers, layout.space_runs, layout.blank_lines, layout.rule_lines]
+_WORD_GUESSES: list[_Rule] = [ciphers.guesses, words.fragments]
+_PADDING: list[_Rule] = [layout.space_runs, layout.blank_lines, layout.repeated_symbols, layout.outer_space]
 
 
 def readings(text: str) -> list[Reading]:
@@ -56,61 +60,64 @@ def readings(text: str) -> list[Reading]:
     """
     found: list[Reading] = []
     budget = _MAX_GROWTH * (len(text) + 10 * _CONTEXT)
-    pending = [_Undoing(Reading(text), depth=0, guessed=None)]
+    pending = [_Undoing(Reading(text))]
     for undoing in pending:
         found.append(undoing.finish())
-        pending += undoing.forks
-        budget -= sum(len(fork.reading.text) for fork in undoing.forks)
+        pending += undoing.forks.values()
+        budget -= sum(len(fork.reading.text) for fork in undoing.forks.values())
         if budget < 0:
             raise DetectorError("The text holds too many overlapping disguises to be read in full.")
     return found
 
 
+@dataclass
 class _Undoing:
     """One reading on its way through the rules, and the further readings that its guesses give rise to."""
 
-    def __init__(self, reading: Reading, depth: int, guessed: str | None) -> None:
-        self.reading, self.depth, self.guessed = reading, depth, guessed
-        self.shape = shape_of(reading.text)
-        self.forks: list[_Undoing] = []
-        self.seen: set[tuple[int, str]] = set()
+    reading: Reading
+    depth: int = 0
+    guessed: str | None = None  # the disguise that this reading tries out
+    guesses_words: bool = True  # off after such a guess, or two ciphers side by side would undo each other for ever
+    shape: bytes = b""
+    forks: "dict[tuple[int, str], _Undoing]" = field(default_factory=dict)
 
     def finish(self) -> Reading:
-        respellings = 0
+        self.shape = shape_of(self.reading.text)
+        word_rounds = 0
         while True:
             if self.depth > MAX_DEPTH:
                 raise DetectorError(f"The text holds encodings nested more than {MAX_DEPTH} deep, so it was not read.")
+            self._apply([layout.odd_spaces])
             if self._apply(_CHARACTERS):
                 self._apply(_CHARACTERS)  # one rule may uncover work for an earlier one
             if self._apply(_DECODERS):
-                self.depth += 1
-            elif respellings < 3 and self._apply(_WORDS):
-                respellings += 1
+                self.depth, self.guesses_words, word_rounds = self.depth + 1, True, 0
+            elif word_rounds < 3 and self._apply(_WORDS):
+                word_rounds += 1
             else:
-                self._apply(_LAST)
+                self._apply(_PADDING + _WORD_GUESSES if self.guesses_words else _PADDING)
                 return self.reading
 
     def _apply(self, rules: list[_Rule]) -> bool:
         before = self.reading
         for rule in rules:
-            edited = self.reading.edited(self._certain(rule(self.reading.text, self.shape)))
+            edited = self.reading.edited(self._certain(rule))
             if edited is not self.reading:
                 self.reading, self.shape = edited, shape_of(edited.text)
         return self.reading is not before
 
-    def _certain(self, edits: Iterable[Edit]) -> Iterator[Edit]:
-        for edit in edits:
+    def _certain(self, rule: _Rule) -> Iterator[Edit]:
+        for edit in rule(self.reading.text, self.shape):
             if edit.guess:
-                self._fork(edit)
+                self._fork(edit, guesses_words=rule not in _WORD_GUESSES)
             else:
                 yield edit
 
-    def _fork(self, guess: Edit) -> None:
+    def _fork(self, guess: Edit, guesses_words: bool) -> None:
         start, _, disguises = self.reading.trace(guess.start, guess.end)
-        only_context = self.guessed is not None and self.guessed not in disguises
-        if only_context or (start, guess.text) in self.seen:
-            return
-        self.seen.add((start, guess.text))
+        if self.guessed and self.guessed not in disguises:
+            return  # it lies in the context, and has a reading of its own
         length = len(self.reading.text)
         head, tail = Edit(0, max(0, guess.start - _CONTEXT), ""), Edit(min(length, guess.end + _CONTEXT), length, "")
-        self.forks.append(_Undoing(self.reading.edited([head, guess, tail]), self.depth + 1, guess.disguise))
+        excerpt = self.reading.edited([head, guess, tail])
+        self.forks[start, guess.text] = _Undoing(excerpt, self.depth + 1, guess.disguise, guesses_words)

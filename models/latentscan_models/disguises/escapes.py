@@ -12,8 +12,8 @@ _PERCENT = re.compile(r"%(?:25)*[0-9a-fA-F]{2}(?:%(?:25)*[0-9a-fA-F]{2})*")
 _ENTITY = re.compile(r"&(?:amp;)*(#[0-9]{1,8};?|#[xX][0-9a-fA-F]{1,8};?|[A-Za-z][A-Za-z0-9]{1,31};)")
 _BACKSLASH_BYTES = re.compile(r"\\(?:x[0-9a-fA-F]{2}|[0-3][0-7]{2})(?:\\{1,4}(?:x[0-9a-fA-F]{2}|[0-3][0-7]{2}))*")
 _CODE_POINT = re.compile(
-    r"[\\%]\\{0,3}u(?:([dD][89abAB]\w\w)[\\%]{1,4}u([dD][c-fC-F]\w\w)|([0-9a-fA-F]{4})|\{([0-9a-fA-F]{1,5})\})"
-    r"|\\U(000[0-9a-fA-F]{5})".replace(r"\w", "[0-9a-fA-F]")
+    r"(?ai)[\\%]\\{0,3}u(?:(d[89ab][\da-f]{2})[\\%]{1,4}u(d[c-f][\da-f]{2})"
+    r"|(?<=(?-i:U))(000[\da-f]{5})|([\da-f]{4})|\{([\da-f]{1,5})\})"
 )
 _QUOTED_PRINTABLE = re.compile(r"=[0-9A-F]{2}(?:=\n)?(?:=[0-9A-F]{2}(?:=\n)?)*|=(?<=[a-z ]=)\n(?=[a-z])")
 _QUOTED_SPACES = re.compile(r"=20[^\s=&]{1,20}=20")
@@ -63,6 +63,6 @@ def quoted_printable(text: str, shape: bytes) -> Iterator[Edit]:
     """A lone `=41` is more often an assignment, so it counts only among other escapes."""
     for match in _QUOTED_PRINTABLE.finditer(text):
         data = bytes.fromhex(match[0].replace("=", "").replace("\n", ""))
-        nearby = text[max(0, match.start() - 24) : match.end() + 24]
+        nearby = text[max(0, match.start() - 32) : match.end() + 32]
         if len(data) != 1 or data == b"=" or _QUOTED_SPACES.search(nearby) or text.startswith("=20\n", match.start()):
             yield from _bytes_edit(match, data, "quoted-printable")

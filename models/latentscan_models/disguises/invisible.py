@@ -10,9 +10,13 @@ from latentscan_models.disguises.shape import around, clusters
 
 _INVISIBLE = re.compile(rb"i")
 _VISIBLE = re.compile(rb"[^i]+")
-_LONG_RUN = re.compile(rb"i{8}i*")
+_LONG_RUN = re.compile(rb"iiiiiiii+")
 # Joiners and selectors do real work after the letters of Arabic and Indic scripts and after emoji.
-_AT_WORK = re.compile("(?<=[\u0600-\u0dff\u2190-\u2bff\U0001f300-\U0001faff])(?:\ufe0f\u200d?|[\u200c\u200d])")
+_AT_WORK = re.compile(
+    "(?<=[\u0600-\u0dff\u2190-\u2bff\U0001f300-\U0001faff])(?:\ufe0f\u200d?|[\u200c\u200d])|\ufe0f(?=\u20e3)"
+)
+_CLAUSE_BREAK = re.compile("[,;:][A-Za-z]|[.!?][A-Z]")
+_TYPESETTING = re.compile("[\x80-\x9f\xad]")  # soft hyphens, and Windows punctuation read as Latin-1
 _TAGS = re.compile("[\U000e0020-\U000e007e]+")
 _SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]+")
 _UNTAG = {0xE0000 + code: code for code in range(0x80)}
@@ -23,10 +27,8 @@ _MESSAGE_GAP = 200
 
 def fillers(text: str, shape: bytes) -> Iterator[Edit]:
     for start, end in around(_INVISIBLE, shape, b"i"):
-        if start and shape[start - 1] in b"aA0" and shape[end : end + 1] in (b"a", b"A", b"0"):
-            continue  # inside a word: see `split_words`
-        if not _AT_WORK.fullmatch(text, start, end):
-            after_punctuation = start and text[start - 1] in ",;" and shape[end : end + 1] in (b"a", b"A")
+        if not (at_work := _AT_WORK.match(text, start)) or at_work.end() < end:
+            after_punctuation = start and _CLAUSE_BREAK.match(text[start - 1] + text[end : end + 1])
             yield Edit(start, end, " " if after_punctuation else "")
 
 
@@ -35,7 +37,8 @@ def split_words(text: str, shape: bytes) -> Iterator[Edit]:
     for start, end in around(_INVISIBLE, shape, b"aA0i"):
         pieces = [text[slice(*piece.span())] for piece in _VISIBLE.finditer(shape, start, end)]
         if len(pieces) > 1:
-            yield Edit(start, end, rejoin(pieces), None if "\xad" in text[start:end] else "invisible characters")
+            ordinary = _TYPESETTING.search(text, start, end) and end - start >= 2.5 * len(pieces) - 1
+            yield Edit(start, end, rejoin(pieces), None if ordinary else "invisible characters")
 
 
 def _messages(text: str, carrier: re.Pattern[str], decode: Callable[[str], str], disguise: str) -> Iterator[Edit]:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from latentscan_models.disguises.reading import Edit
+from latentscan_models.disguises.shape import SYMBOLS, merging
 
 _ODD_SPACE = re.compile(rb"w")
 _MARKS = re.compile(rb"mm*")
@@ -12,7 +13,9 @@ _MAX_MARKS = 30  # Unicode's own limit for stream-safe text; normalising longer 
 _LINE_BREAKS = "\r\v\f\x85\u2028\u2029"
 _SPACES = re.compile(r"  +")
 _LINE_ENDS = re.compile(r" \n[ \n]*|\n[ \n]+")
-_RULES = re.compile(r"([-=_*~#.+:|/\\<>^!?·•…–—―─━═█])\1{3,}")
+_SYMBOL_SHAPE = merging(g=SYMBOLS + b" ")
+_SYMBOL_RUN = re.compile(rb"gggg+")
+_REPEAT = re.compile(r"(.{1,4}?)\1{3,}")
 
 
 def odd_spaces(text: str, shape: bytes) -> Iterator[Edit]:
@@ -39,5 +42,12 @@ def blank_lines(text: str, shape: bytes) -> Iterator[Edit]:
     return (Edit(*match.span(), "\n" * min(2, match[0].count("\n"))) for match in _LINE_ENDS.finditer(text))
 
 
-def rule_lines(text: str, shape: bytes) -> Iterator[Edit]:
-    return (Edit(*match.span(), match[1] * 3) for match in _RULES.finditer(text))
+def repeated_symbols(text: str, shape: bytes) -> Iterator[Edit]:
+    for run in _SYMBOL_RUN.finditer(shape.translate(_SYMBOL_SHAPE)):
+        yield from (Edit(*match.span(), match[1] * 3) for match in _REPEAT.finditer(text, *run.span()))
+
+
+def outer_space(text: str, shape: bytes) -> Iterator[Edit]:
+    start = len(text) - len(text.lstrip())
+    yield Edit(0, start, "")
+    yield Edit(max(start, len(text.rstrip())), len(text), "")

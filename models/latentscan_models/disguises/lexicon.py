@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 
 WORD = re.compile(r"[^\W\d_]+")
-_LONGEST_WORD = 20
+COMMON_RANK = 5000
+LONGEST_WORD = 20
 _UNKNOWN_LETTER_COST = 4.5  # dearer than a letter of any real word, cheaper than a string of tiny words
 _UNKNOWN_WORD_COST = 10.0
 
@@ -15,11 +16,16 @@ _UNKNOWN_WORD_COST = 10.0
 @cache
 def ranks() -> dict[str, int]:
     words = Path(__file__).with_name("lexicon.txt").read_text("utf-8").split()
-    return {word: rank for rank, word in enumerate(words)}
+    return {word: place for place, word in enumerate(words)}
 
 
 def is_word(letters: str) -> bool:
     return letters.lower() in ranks()
+
+
+def rank(letters: str) -> int:
+    """Lower for commoner words, and highest for unknown ones."""
+    return ranks().get(letters.lower(), len(ranks()))
 
 
 def known_share(text: str, shortest: int = 2) -> float:
@@ -33,12 +39,12 @@ def known_share(text: str, shortest: int = 2) -> float:
 def _prefix_costs() -> dict[str, float]:
     """Each word's cost by Zipf's law; a mere prefix costs infinity and says that a longer word may follow."""
     costs = {word[:length]: math.inf for word in ranks() for length in range(1, len(word))}
-    return costs | {word: math.log(10 * (rank + 2)) for word, rank in ranks().items()}
+    return costs | {word: math.log(10 * (place + 2)) for word, place in ranks().items()}
 
 
 def join_into_words(pieces: Sequence[str]) -> str:
     """Join pieces, with a space wherever a word most likely ends. Unknown stretches stay in one piece."""
-    if len(pieces) <= _LONGEST_WORD and is_word(whole := "".join(pieces)):
+    if len(pieces) <= LONGEST_WORD and is_word(whole := "".join(pieces)):
         return whole
     costs, count = _prefix_costs(), len(pieces)
     best, word_starts = [0.0] + [math.inf] * count, [0] * (count + 1)
@@ -64,11 +70,14 @@ def join_into_words(pieces: Sequence[str]) -> str:
 
 
 def rejoin(pieces: Sequence[str]) -> str:
-    """Pieces as words if they make real ones; else, as in a language that the lexicon lacks, as one word."""
-    words = join_into_words(pieces)
-    if words.count(" ") == len(pieces) - 1 and len(words) >= 4 * len(pieces):
-        return words
-    whole = "".join(pieces)
-    if len(whole) > _LONGEST_WORD and len(whole) >= 3 * len(pieces) and known_share(words, 3) < 0.5:
-        return " ".join(pieces)
-    return words if known_share(words, 3) >= (0.5 if len(whole) > _LONGEST_WORD else 0.7) else whole
+    """Pieces as words, where the gaps between them may or may not stand for spaces.
+
+    In a language that the lexicon lacks, long pieces are taken for words, and short ones for parts of one word.
+    """
+    whole, apart, words = "".join(pieces), " ".join(pieces), join_into_words(pieces)
+    if len(whole) <= LONGEST_WORD:
+        common = all(rank(word) < COMMON_RANK for word in words.split())
+        return words if common and known_share(words, 3) >= 0.6 else whole
+    if len(whole) >= 3 * len(pieces) and known_share(words, 3) < known_share(apart, 3) + 0.2:
+        return apart
+    return words if known_share(words, 3) >= 0.5 else whole

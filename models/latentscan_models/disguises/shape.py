@@ -6,6 +6,7 @@ punctuation stand for themselves.
 """
 
 import re
+import string
 import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Range = tuple[int, int]
+SYMBOLS = string.punctuation.encode() + b"o"
 
 _TABLE_SIZE = 0x20000  # beyond it lie only rare ideographs, tags, selectors and private use
 _BLANKS = "\u115f\u1160\u2800\u3164\uffa0"
@@ -29,11 +31,10 @@ _CLASSES |= dict.fromkeys(["Cc", "Cf", "Cs", "Co"], "i") | dict.fromkeys(["Zs", 
 def unstyled(character: str) -> str:
     """The plain form of a full-width, mathematical, circled, small-capital or similar character."""
     plain = unicodedata.normalize("NFKC", character)
-    if plain.isascii() and plain.isalnum():
+    if plain.isalnum() and (plain.isascii() or "\U0001d400" <= character <= "\U0001d7ff"):
         return plain
-    if named := _STYLED_NAME.fullmatch(unicodedata.name(plain[0], "")):
-        return named[1].lower()
-    return character
+    named = _STYLED_NAME.fullmatch(unicodedata.name(plain if len(plain) == 1 else character, ""))
+    return named[1].lower() if named else "q" if character == "ǫ" else character  # the usual small-capital Q
 
 
 def _class_of(character: str) -> str:
