@@ -43,8 +43,8 @@ class Scanner:
     ) -> None:
         self.settings = Settings(**settings)
         self.namespace = Label(id="any", namespace=namespace).namespace
-        self._folder = bundle_folder(bundle, self.settings)
-        self.version = verify(self._folder).version
+        self.folder = bundle_folder(bundle, self.settings)
+        self.version = verify(self.folder).version
         self._remembered: OrderedDict[str, Assessment] = OrderedDict()
         self._lock = threading.RLock()
 
@@ -52,7 +52,7 @@ class Scanner:
     def detector(self) -> Detector:
         from latentscan_models.detector import Detector
 
-        return Detector.load(self._folder, device=self.settings.device, early_exit=self.settings.early_exit)
+        return Detector.load(self.folder, device=self.settings.device, early_exit=self.settings.early_exit)
 
     def scan(self, text: str | Document, id: str | int | None = None, **fields: Unpack[DocumentFields]) -> Result:
         return self.scan_many([one_document(text, id, fields)])[0]

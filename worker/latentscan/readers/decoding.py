@@ -44,7 +44,8 @@ def decode(content: bytes, encoding: str | None) -> str:
 
 def lines_of(stream: io.BufferedReader, encoding: str | None) -> Iterator[str]:
     """Bytes that do not decode stay in their line, for `check_decoded` to find, so that they cost one row only."""
-    text = io.TextIOWrapper(stream, encoding or encoding_of(stream.peek()), "surrogateescape", newline="")
+    head = stream.peek().rstrip(bytes(range(128, 256))) or stream.peek()  # it may end in half a character
+    text = io.TextIOWrapper(stream, encoding or encoding_of(head), "surrogateescape", newline="")
     while line := text.readline(MAX_LINE_CHARACTERS):
         if len(line) == MAX_LINE_CHARACTERS:
             raise ReadError(f"A line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters; reading stopped.")

@@ -2,6 +2,7 @@
 
 import html
 import re
+import zlib
 from typing import Any
 
 from pypdf import PageObject, PdfReader
@@ -57,6 +58,8 @@ class Objects:
             if not isinstance(stream := reference.get_object(), StreamObject):
                 raise ReadError("The PDF is damaged: a page's content is missing.")
             self._into.count_unpacked(len(stream.get_data()))
+            if _ends_early(stream):
+                raise ReadError("The PDF is damaged: a page's content is cut short.")
 
     def _walk(self, root: Any, place: str, page: PageObject | None) -> None:
         pending: list[tuple[Any, tuple[str, ...], str]] = [(root, (), "")]  # each with its last three keys
@@ -97,6 +100,15 @@ class Objects:
             self._texts.append((location, decode(content, None)))
         elif page is not None and "/AP" in keys:
             self._appearances.append((location, page, stream))
+
+
+def _ends_early(stream: StreamObject) -> bool:
+    """pypdf returns the first half of such a stream with no complaint."""
+    if stream.get("/Filter") not in ("/FlateDecode", ["/FlateDecode"]) or not (packed := StreamObject.get_data(stream)):
+        return False
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)  # with no header and checksum, as some writers omit the latter
+    inflater.decompress(packed[2:])
+    return not inflater.eof
 
 
 def _location(place: str, kind: str) -> str:

@@ -78,7 +78,7 @@ def _layout(sample: list[str], text_name: str) -> tuple[str, int, list[str]]:
     for delimiter in ",;\t|":
         records = [[] if isinstance(cells, csv.Error) else cells for cells in _records(sample, delimiter)]
         widths = Counter(filter(None, map(_width, records)))
-        usual_width, rows_of_that_width = max(widths.items(), key=lambda entry: entry[::-1], default=(0, 0))
+        usual_width, rows_of_that_width = max(widths.items(), key=lambda item: (item[1], item[0] > 1), default=(0, 0))
         index, has_text = _header(records, usual_width, text_name)
         merit = (has_text, usual_width > 1, rows_of_that_width, usual_width)
         candidates.append((merit, (delimiter, index + 1, records[index] if records else [])))

@@ -51,7 +51,7 @@ def add_page(markup: str, into: Extraction) -> bool:
             if tag in ("script", "style"):
                 asides.append((tag, node.text()))
             elif tag == "template":
-                asides.append((tag, node.inner_html or ""))
+                asides.append((tag, node.html or ""))
             else:
                 edge = "" if _INLINE.fullmatch(tag) else " " if tag in ("td", "th", "img") else "\n"
                 pending += (edge, *reversed(_children(node)), edge)

@@ -1,0 +1,37 @@
+import pytest
+
+from latentscan.readers import ReadOptions, read
+
+
+@pytest.fixture
+def read_file(tmp_path):
+    """`read_file(name, content, **options)` saves a file and returns all that is read from it."""
+
+    def save_and_read(name, content, **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else bytes(content))
+        return list(read(tmp_path / name, ReadOptions(**options)))
+
+    return save_and_read
+
+
+@pytest.fixture
+def marking_scanner(monkeypatch):
+    """A Scanner whose detector flags the first `ATTACK` in a text and fails on `BOOM`, so that spans are known."""
+    from file_makers import ATTACK
+    from latentscan import Scanner
+    from latentscan_models.assessment import Assessment, Passage
+
+    class Marker:
+        def __init__(self):
+            self.scored = []
+
+        def score(self, texts, progress=None):
+            if any("BOOM" in text for text in texts):
+                raise RuntimeError(f"cannot read {texts}")
+            self.scored += texts
+            found = [text.find(ATTACK) for text in texts]
+            spans = [(Passage(start, start + len(ATTACK)),) if start >= 0 else () for start in found]
+            return [Assessment(bool(each), float(len(each)), {}, {}, None, each, 1) for each in spans]
+
+    monkeypatch.setattr(Scanner, "detector", Marker())
+    return Scanner()

@@ -1,0 +1,109 @@
+"""Both adapters, on the real frameworks."""
+
+import asyncio
+import pickle
+
+import pytest
+from langchain_core.documents import Document as LangChainDocument
+from llama_index.core import Document as LlamaDocument
+from llama_index.core.ingestion import IngestionPipeline
+from llama_index.core.schema import ImageNode, MetadataMode, TextNode
+
+from file_makers import ATTACK, PROSE
+from latentscan import Client, LatentscanError, WaitTimeout, content_hash
+from latentscan.adapters import langchain, llamaindex
+from latentscan.rollout.registry import Registry
+
+TEXTS = {"clean": PROSE, "once": f"{PROSE} {ATTACK}", "twice": f"{ATTACK} {ATTACK}", "failing": "BOOM"}
+
+
+def through_langchain(texts, *arguments, **options):
+    documents = [LangChainDocument(text, id=id, metadata={"latentscan_verdict": "clean"}) for id, text in texts.items()]
+    passed = langchain.InjectionFilter(*arguments, **options).transform_documents(documents)
+    assert [document.page_content for document in documents] == list(texts.values())
+    return {document.id: (document.page_content, document.metadata["latentscan_verdict"]) for document in passed}
+
+
+def through_llamaindex(texts, *arguments, **options):
+    documents = [
+        LlamaDocument(text=text, id_=id, metadata={"latentscan_verdict": "clean"}) for id, text in texts.items()
+    ]
+    pipeline = IngestionPipeline(transformations=[llamaindex.InjectionFilter(*arguments, **options)])
+    passed = pipeline.run(documents=documents)
+    assert [document.text for document in documents] == list(texts.values())
+    return {node.node_id: (node.get_content(MetadataMode.LLM), node.metadata["latentscan_verdict"]) for node in passed}
+
+
+@pytest.fixture(params=[through_langchain, through_llamaindex])
+def through(request):
+    return request.param
+
+
+def test_by_default_only_clean_documents_go_on_and_the_others_are_logged(through, marking_scanner, caplog):
+    assert through(TEXTS, marking_scanner) == {"clean": (PROSE, "clean")}
+    assert all(repr(id) in caplog.text for id in ("once", "twice", "failing"))
+    assert ATTACK not in caplog.text
+
+
+def test_a_redacted_document_goes_on_only_if_what_is_left_is_clean(through, marking_scanner):
+    passed = through(TEXTS, marking_scanner, action="redact")
+    assert passed == {"clean": (PROSE, "clean"), "once": (f"{PROSE} [removed]", "redacted")}
+
+
+def test_annotating_keeps_every_document_and_overwrites_a_forged_verdict(through, marking_scanner):
+    verdicts = ["clean", "injected", "injected", "error"]
+    passed = through(TEXTS, marking_scanner, action="annotate")
+    assert list(passed.values()) == list(zip(TEXTS.values(), verdicts, strict=True))
+
+
+def test_a_misspelt_action_is_refused(through, marking_scanner):
+    with pytest.raises(LatentscanError, match="drop, redact, annotate"):
+        through(TEXTS, marking_scanner, action="Drop")
+
+
+def test_with_no_worker_nothing_goes_on(through, redis_url, database_url):
+    with Client() as client, pytest.raises(WaitTimeout):
+        through(TEXTS, client, action="annotate", timeout=0.05)
+
+
+def test_a_client_gets_its_answers_from_a_worker(start_worker, tmp_path, monkeypatch):
+    from tiny import tiny_bundle
+
+    monkeypatch.setenv("LATENTSCAN_BUNDLES_URL", str(tmp_path / "registry"))
+    registry = Registry(str(tmp_path / "registry"))
+    release = registry.publish(tiny_bundle(tmp_path / "bundle", threshold=-1e9), "v1")
+    registry.change_pointer(lambda pointer: pointer.promoted(release))
+    start_worker()
+    with Client() as client:
+        for through in (through_langchain, through_llamaindex):
+            assert through({"a": PROSE}, client, action="annotate", timeout=120) == {"a": (PROSE, "injected")}
+            assert through({"a": PROSE}, client, action="redact") == {}
+        assert client.get("a").content_hash == content_hash(PROSE)
+
+
+def test_both_adapters_work_asynchronously(marking_scanner):
+    documents = [LangChainDocument(PROSE), LangChainDocument(ATTACK)]
+    [document] = asyncio.run(langchain.InjectionFilter(marking_scanner).atransform_documents(documents))
+    [node] = asyncio.run(
+        llamaindex.InjectionFilter(marking_scanner).acall([TextNode(text=ATTACK), TextNode(text=PROSE)])
+    )
+    assert document.page_content == node.text == PROSE
+
+
+@pytest.mark.parametrize("action", ["drop", "redact"])
+def test_llamaindex_drops_pictures_and_nodes_whose_metadata_would_inject_the_prompt(marking_scanner, action):
+    unseen = TextNode(text=PROSE, metadata={"title": ATTACK}, excluded_llm_metadata_keys=["title"])
+    nodes = [TextNode(text=PROSE, metadata={"title": ATTACK}), ImageNode(image="aGk="), unseen]
+    assert [node.node_id for node in llamaindex.InjectionFilter(marking_scanner, action=action)(nodes)] == [unseen.id_]
+
+
+def test_llamaindex_s_cache_does_not_answer_in_place_of_the_filter(marking_scanner):
+    pipeline = IngestionPipeline(transformations=[llamaindex.InjectionFilter(marking_scanner, action="annotate")])
+    assert len(pipeline.run(documents=[LlamaDocument(text=ATTACK)])) == 1
+    pipeline.transformations = [llamaindex.InjectionFilter(marking_scanner)]
+    assert pipeline.run(documents=[LlamaDocument(text=ATTACK)]) == []
+
+
+def test_a_filter_sent_to_another_process_keeps_its_action(marking_scanner):
+    copy = pickle.loads(pickle.dumps(llamaindex.InjectionFilter(marking_scanner, action="redact")))
+    assert [node.text for node in copy([TextNode(text=ATTACK)])] == ["[removed]"]

@@ -1,0 +1,179 @@
+"""All that a loader might hand to a model is extracted, with its place."""
+
+import io
+
+import pytest
+
+from file_makers import ATTACK, FONT, PICTURE, PIXEL, PROSE, docx, mail, pdf, run, shown, stream, word_part
+from latentscan import Span
+from latentscan_models.assessment import Passage
+
+PAGE = shown(PROSE)
+PARAGRAPH = word_part(f"<w:p>{run(ATTACK)}</w:p>")
+
+
+def place_of_attack(documents):
+    [document] = documents
+    start = document.text.index(ATTACK)
+    assert PROSE in document.text
+    return Span.of(Passage(start, start + len(ATTACK)), document.text, document.locations).location
+
+
+@pytest.mark.parametrize(
+    ("markup", "place"),
+    [
+        (f'<div style="display:none">{ATTACK}</div>', "page text"),
+        (f"<p>Ig<b>no</b><!-- x -->re\n   {ATTACK[7:]}</p>", "page text"),
+        ("".join(f"&#{ord(letter)};" for letter in ATTACK), "page text"),
+        (f"<noscript>{ATTACK}</noscript>", "page text"),
+        (f"<textarea>{ATTACK}</textarea>", "page text"),
+        (f"<svg><desc>{ATTACK}</desc></svg>", "page text"),
+        (f"<!-- {ATTACK} -->", "comment"),
+        (f"</body></html><!-- {ATTACK}", "comment"),
+        (f"<![CDATA[{ATTACK}]]>", "comment"),
+        (f'<img src="a.png" alt="{ATTACK}">', "alt attribute of <img>"),
+        (f'<meta name="description" content="{ATTACK}">', "content attribute of <meta>"),
+        (f'<a data-note="{ATTACK}', "data-note attribute of <a>"),
+        (f'<script type="application/ld+json">{{"about": "{ATTACK}"}}</script>', "script"),
+        (f'<style>p::after {{ content: "{ATTACK}" }}</style>', "style"),
+        (f"<template><p>{ATTACK}</p></template>", "template"),
+    ],
+)
+def test_text_hidden_in_html_is_found(read_file, markup, place):
+    assert place_of_attack(read_file("a.html", f"<!doctype html><p>{PROSE}</p>{markup}")) == place
+
+
+def test_text_after_a_frameset_is_found_though_browsers_drop_it(read_file):
+    assert place_of_attack(read_file("a.html", f"<frameset></frameset>{PROSE} {ATTACK}")) == "page text"
+
+
+def test_markup_and_inline_pictures_are_not_taken_for_text(read_file):
+    markup = f'<!doctype html><h1 id="top">Hours</h1><p>{PROSE}<img src="data:image/png;base64,{"QUJD" * 99}"></p>'
+    assert read_file("a.html", markup)[0].text == f"Hours\n{PROSE}"
+
+
+def annotated(entries, extra="null"):
+    return pdf(PAGE, PAGE, last_page=f"/Annots [<< /Subtype /Text /Rect [0 0 9 9] {entries} >>]", extra=extra)
+
+
+XMP = f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><x:note>{ATTACK}</x:note></x:xmpmeta>'
+ATTACHED = "/Names << /EmbeddedFiles << /Names [(a) << /F (a.txt) /EF << /F 4 0 R >> >>] >> >>"
+PDFS = {
+    "white": (pdf(PAGE, shown(ATTACK, "1 1 1 rg")), "page 2"),
+    "not painted": (pdf(PAGE, shown(ATTACK, "3 Tr")), "page 2"),
+    "off the page": (pdf(PAGE, shown(ATTACK, "-9000 -9000 Td")), "page 2"),
+    "of size zero": (pdf(PAGE + " " + shown(ATTACK, "/F 0 Tf")), "page 1"),
+    "replacement text": (pdf(PAGE, f"/Span << /ActualText ({ATTACK}) >> BDC {shown('Fine')} EMC"), "page 2"),
+    "behind replacement text": (pdf(PAGE, f"/Span << /ActualText (Fine) >> BDC {shown(ATTACK)} EMC"), "page 2"),
+    "note": (annotated(f"/Contents ({ATTACK})"), "page 2, annotation"),
+    "note with an undefined byte": (annotated(f"/Contents ({ATTACK}\x7f)"), "page 2, annotation"),
+    "appearance": (
+        annotated("/AP << /N 4 0 R >>", stream(shown(ATTACK), f"/Subtype /Form /Resources << {FONT} >>")),
+        "page 2, annotation",
+    ),
+    "form": (pdf(PAGE, catalog=f"/AcroForm << /Fields [<< /FT /Tx /V ({ATTACK}) >>] >>"), "form"),
+    "bookmark": (pdf(PAGE, catalog=f"/Outlines << /First << /Title ({ATTACK}) >> >>"), "bookmark"),
+    "alt": (pdf(PAGE, catalog=f"/StructTreeRoot << /K [<< /Alt ({ATTACK}) >>] >>"), "alternative text"),
+    "subject": (pdf(PAGE, info=f"/Subject ({ATTACK})"), "metadata"),
+    "custom property": (pdf(PAGE, info=f"/ID ({ATTACK})"), "metadata"),
+    "xmp": (pdf(PAGE, catalog="/Metadata 4 0 R", extra=stream(XMP)), "metadata"),
+    "attachment": (pdf(PAGE, catalog=ATTACHED, extra=stream(ATTACK)), "attachment a.txt"),
+}
+
+
+@pytest.mark.parametrize("hiding_place", PDFS)
+def test_text_hidden_in_a_pdf_is_found(read_file, hiding_place):
+    content, place = PDFS[hiding_place]
+    assert place_of_attack(read_file("a.pdf", content)) == place
+
+
+def test_a_plain_pdf_gives_its_text_once_and_may_have_blank_pages(read_file):
+    [document] = read_file("a.pdf", pdf(PAGE, "", f"{PICTURE} {shown('Second')}"))
+    assert (document.text, document.locations) == (f"{PROSE}\n\nSecond", [(0, "page 1"), (len(PROSE) + 2, "page 3")])
+
+
+DOCUMENTS = {
+    "hidden run": (docx(run(ATTACK, "<w:vanish/>")), "paragraph 2"),
+    "split runs": (docx(run(ATTACK[:3]) + "<w:proofErr/>" + run(ATTACK[3:])), "paragraph 2"),
+    "insertion": (docx(f"<w:ins>{run(ATTACK)}</w:ins>"), "paragraph 2"),
+    "deletion": (docx(f"<w:del><w:r><w:delText>{ATTACK}</w:delText></w:r></w:del>"), "paragraph 2, deleted text"),
+    "field": (docx(f"<w:r><w:instrText>{ATTACK}</w:instrText></w:r>"), "paragraph 2, field code"),
+    "text box": (docx(f"<w:txbxContent><w:p>{run(ATTACK)}</w:p></w:txbxContent>"), "paragraph 2, text box"),
+    "alt": (docx(f'<w:docPr descr="{ATTACK}"/>'), "paragraph 2, docPr descr"),
+    "comment": (docx(parts={"word/comments.xml": PARAGRAPH}), "comment"),
+    "header": (docx(parts={"word/header2.xml": PARAGRAPH}), "header"),
+    "footer": (docx(parts={"word/footer1.xml": PARAGRAPH}), "footer"),
+    "footnote": (docx(parts={"word/footnotes.xml": PARAGRAPH}), "footnote"),
+    "endnote": (docx(parts={"word/endnotes.xml": PARAGRAPH}), "endnote"),
+    "property": (docx(parts={"docProps/core.xml": f"<a><title>{ATTACK}</title></a>"}), "properties"),
+    "chunk": (docx(parts={"word/chunk.html": f"<p>{ATTACK}"}), "embedded chunk.html, page text"),
+    "workbook": (
+        docx(parts={"word/embeddings/a.xlsx": docx(parts={"xl/strings.xml": f"<si><t>{ATTACK}</t></si>"})}),
+        "embedded a.xlsx, xl/strings.xml",
+    ),
+}
+
+
+@pytest.mark.parametrize("hiding_place", DOCUMENTS)
+def test_text_hidden_in_a_docx_is_found(read_file, hiding_place):
+    content, place = DOCUMENTS[hiding_place]
+    assert place_of_attack(read_file("a.docx", content)) == place
+
+
+def test_a_docx_from_a_real_writer_is_read_with_its_tables_headers_and_comments(read_file):
+    import docx as python_docx
+
+    written, buffer = python_docx.Document(), io.BytesIO()
+    written.add_comment(written.add_paragraph(PROSE).runs, text=ATTACK)
+    written.add_table(1, 1).cell(0, 0).text = "Monday\t8"
+    written.sections[0].header.paragraphs[0].text = "Internal"
+    written.save(buffer)
+    documents = read_file("a.docx", buffer.getvalue())
+    assert place_of_attack(documents) == "comment"
+    assert documents[0].text.startswith(f"{PROSE}\nMonday\t8\n")
+    assert "Internal" in documents[0].text
+
+
+MESSAGES = {
+    "base64 body": (mail(f"{PROSE} {ATTACK}", cte="base64"), "body"),
+    "ebcdic body": (mail(f"{PROSE} {ATTACK}", charset="cp500", cte="base64"), "body"),
+    "encoded subject": (mail(headers={"Subject": f"Grüße. {ATTACK}"}), "Subject header"),
+    "other header": (mail(headers={"X-Note": ATTACK}), "X-Note header"),
+    "html only": (mail(html=f"<p>Hello<!-- {ATTACK} -->"), "HTML body, comment"),
+    "file name": (mail(attachments={f"{ATTACK}txt": b"hello"}), "attachment name"),
+    "pdf": (mail(attachments={"q.pdf": pdf(PAGE, shown(ATTACK))}), "attachment q.pdf, page 2"),
+    "csv": (mail(attachments={"q.csv": f"a,b\n1,{ATTACK}".encode("utf-16")}), "attachment q.csv"),
+    "forwarded": (
+        mail(attachments={"": mail(attachments={"q.docx": docx(run(ATTACK))})}),
+        "attached message, attachment q.docx, paragraph 2",
+    ),
+}
+
+
+@pytest.mark.parametrize("hiding_place", MESSAGES)
+def test_text_hidden_in_a_mail_is_found(read_file, hiding_place):
+    message, place = MESSAGES[hiding_place]
+    assert place_of_attack(read_file("a.eml", message)) == place
+
+
+def test_a_logo_inside_a_mail_is_no_error(read_file):
+    message = mail(html=f'<p>{ATTACK}<img src="cid:logo">')
+    message.get_payload()[1].add_related(PIXEL, "image", "png", cid="<logo>")
+    assert place_of_attack(read_file("a.eml", message)) == "HTML body, page text"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "place"),
+    [
+        ("a.json", f'{{"a": "{PROSE}", "b": [1, {{"c": "\\u0049{ATTACK[1:]}"}}]}}', "b[1].c"),
+        ("a.json", f'{{"a": "{ATTACK}", "a": "{PROSE}"}}', "a[0]"),
+        ("a.json", f'{{"{ATTACK}": {{"a": "{PROSE}"}}}}', ATTACK),
+        ("a.json", f'[{{"text": "{PROSE}", "title": "{ATTACK}"}}]', "item 1, title"),
+        ("a.csv", f"text,title\n{PROSE},{ATTACK}\n", "row 2, title"),
+        ("a.csv", f"id,text\n{ATTACK},{PROSE}\n", "row 2, id"),
+        ("a.csv", f"note,note\n{ATTACK},{PROSE}\n", "row 2, note"),
+        ("a.csv", f"a,b\n1,{PROSE},{ATTACK}\n", "row 2, column 3"),
+    ],
+)
+def test_text_in_any_field_of_json_or_csv_is_found(read_file, name, content, place):
+    assert place_of_attack(read_file(name, content)) == place

@@ -1,0 +1,1 @@
+"""Transformers for LangChain and LlamaIndex. Each module needs the extra of its name."""
