@@ -50,7 +50,7 @@ def delivery_of(n: int) -> writes.Delivery:
         sequence=n,
         enqueued_at=datetime.now(UTC),
         source=f"feed-{n // 10_000}",
-        metadata={"language": "de" if n % 10 == 0 else "en", "author": f"author-{n % 2000}"},
+        metadata={"language": "de" if n % 10 == 0 else "en", "author": f"author-{n % 2000}", "job": n // 10_000},
         error="out of memory" if n % 20_000 == 7 else None,
     )
 
@@ -80,7 +80,7 @@ def fill(engine: Engine, count: int) -> None:
         scores = {each.content_hash: assessment_of(each.sequence) for each in deliveries if each.error is None}
         spent += seconds(partial(writes.scored_hashes, engine, "v1", scores))
         spent += seconds(partial(writes.write_batch, engine, "v1", deliveries, scores))
-    print(f"{'write, in batches of ' + str(BATCH):<42}{count / spent:>8,.0f} documents/s", flush=True)
+    print(f"{'write, in batches of ' + str(BATCH):<52}{count / spent:>8,.0f} documents/s", flush=True)
     for batch in batches(count // 2):
         scores = {content_hash(text_of(n)): assessment_of(n, shift=0.002) for n in batch}
         with engine.begin() as connection:
@@ -90,7 +90,7 @@ def fill(engine: Engine, count: int) -> None:
 
 
 def report(name: str, work: Callable[[], object], runs: int = 5) -> None:
-    print(f"{name:<42}{1000 * statistics.median(seconds(work) for _ in range(runs)):>8,.1f} ms", flush=True)
+    print(f"{name:<52}{1000 * statistics.median(seconds(work) for _ in range(runs)):>8,.1f} ms", flush=True)
 
 
 def measure(engine: Engine, count: int) -> None:
@@ -116,6 +116,7 @@ def measure(engine: Engine, count: int) -> None:
         "oldest source": Filter(source="feed-0"),
         "common metadata": Filter(metadata=[("language", "de")]),
         "rare metadata": Filter(metadata=[("author", "author-7")]),
+        "metadata of the oldest 10,000": Filter(metadata=[("job", "0")]),
         "absent metadata": Filter(metadata=[("author", "nobody")]),
         "since": Filter(since=middle),
         "until": Filter(until=middle),

@@ -76,6 +76,8 @@ def test_each_filter_selects_on_the_current_verdict(store, run, lines, database_
         "--source wiki": "old",
         "--metadata year=2026": "rescanned old",
         "--metadata year=2026 --metadata team=a=b": "old",
+        "--metadata year=2026 --limit 1": "rescanned",
+        "--metadata year=2026 --limit 3": "rescanned old",
         "--metadata year=NaN": "",
         "--until 7d": "old",
         "--since 2020-01-02 --until 2020-01-03": "old",

@@ -71,7 +71,8 @@ def _text(record: Record, whole: bool) -> Iterator[str]:
         for excerpt in (excerpt_of(span, text) for span in spans):
             yield f"{_heading('Passage')}  {escape(excerpt.place)}"
             if excerpt.passage is not None:
-                before, passage, after = (escape(part, keep_lines=True) for part in excerpt[1:])
+                parts = (excerpt.before, excerpt.passage, excerpt.after)
+                before, passage, after = (escape(part, keep_lines=True) for part in parts)
                 yield _quoted(before + typer.style(f"⟦{passage}⟧", fg="red") + after)
     if text is None:
         yield "  No text is kept for this document."

@@ -25,9 +25,11 @@ CONNECTION_DEFAULTS = {
 }
 
 # Acknowledging an entry after an asynchronous commit could lose it. JIT compiling takes longer than our queries.
+# Keepalives end the session, and so the locks, of a client whose host has died.
 SESSION_SETTINGS = """
     SET statement_timeout = {timeout_ms:.0f}; SET default_transaction_isolation = 'read committed';
     SET jit = off; SET timezone = 'UTC'; SET search_path = public;
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 

@@ -3,15 +3,17 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Engine, Select, TableClause, func, or_, select, text
+from sqlalchemy import ColumnElement, Connection, Engine, FromClause, Select, func, or_, select
 
 from latentscan.result import Result
 from latentscan.store.rows import results_of
 from latentscan.store.schema import current_verdicts, documents
+
+RECENT_DOCUMENTS = 5000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,23 +46,19 @@ class Period:
 
 def find(engine: Engine, wanted: Filter, limit: int | None = None, passages: bool = False) -> Iterator[Result]:
     """Stream current verdicts from one snapshot: newest first, or highest score first if `wanted` bounds the score."""
-    with engine.connect() as connection:
-        # A cursor is planned for its first rows, which would make a whole export slow.
-        connection.execute(text("SET LOCAL cursor_tuple_fraction = 1"))
-        query = find_query(wanted, limit).execution_options(yield_per=2000)
-        for rows in connection.execute(query).partitions():
-            yield from results_of(connection, rows, passages)
-
-
-def find_query(wanted: Filter, limit: int | None) -> Select[Any]:
     view = current_verdicts
     # Each order is that of the filter's own index, so that a first page reads little more than it returns.
     if wanted.min_score is not None or wanted.max_score is not None:
         order = view.c.score
     else:
         order = view.c.processed_at if wanted.bundle is None else view.c.scored_at
-    query = select(view).where(*_conditions(view, wanted))
-    return query.order_by(order.desc(), view.c.sequence.desc()).limit(limit)
+    query = select(view).where(*_conditions(view, wanted)).order_by(order.desc(), view.c.sequence.desc()).limit(limit)
+    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+        by_document_alone = order is view.c.processed_at and not wanted.unreviewed
+        if wanted.metadata and by_document_alone and limit is not None and limit <= RECENT_DOCUMENTS:
+            query = query.where(view.c.content_hash.in_(_newest_with_metadata(connection, wanted, limit)))
+        for rows in connection.execute(query.execution_options(yield_per=2000)).partitions():
+            yield from results_of(connection, rows, passages)
 
 
 def flag_rates(engine: Engine, wanted: Filter) -> tuple[str, list[Period]]:
@@ -77,7 +75,28 @@ def flag_rates(engine: Engine, wanted: Filter) -> tuple[str, list[Period]]:
         return unit, [Period(*row) for row in connection.execute(query)]
 
 
-def _conditions(view: TableClause, wanted: Filter) -> Iterator[ColumnElement[bool]]:
+def _newest_with_metadata(connection: Connection, wanted: Filter, limit: int) -> Sequence[str]:
+    """The hashes on a first page.
+
+    The planner cannot tell how rare a metadata value is, or how old, and may walk the whole table by time. So walk
+    only the recent documents, and if they do not fill the page, ask the metadata index.
+    """
+
+    def newest(rows: FromClause, conditions: Filter, count: int) -> Select[Any]:
+        chosen = select(rows).where(rows.c.latest, *_conditions(rows, conditions))
+        return chosen.order_by(rows.c.processed_at.desc(), rows.c.sequence.desc()).limit(count)
+
+    def page(candidates: Select[Any]) -> Sequence[str]:
+        rows = candidates.subquery()
+        return connection.scalars(newest(rows, wanted, limit).with_only_columns(rows.c.content_hash)).all()
+
+    hashes = page(newest(documents, replace(wanted, metadata=()), RECENT_DOCUMENTS))
+    if len(hashes) == limit:
+        return hashes
+    return page(select(documents).where(*_conditions(documents, wanted)).offset(0))  # OFFSET hides the order
+
+
+def _conditions(view: FromClause, wanted: Filter) -> Iterator[ColumnElement[bool]]:
     for name in ("namespace", "source", "bundle"):
         if (value := getattr(wanted, name)) is not None:
             yield view.c[name] == value
