@@ -69,7 +69,7 @@ def stacked_marks(text: str, shape: bytes) -> Iterator[Edit]:
 
 @cache
 def _to_latin() -> dict[int, str]:
-    from confusable_homoglyphs.confusables import confusables_data  # type: ignore[import-untyped]
+    from confusable_homoglyphs.confusables import confusables_data
 
     table = {}
     for character, twins in confusables_data.items():
