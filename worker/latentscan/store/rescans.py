@@ -53,6 +53,8 @@ INSERT = text("""
     ON CONFLICT (shadow, content_hash) DO UPDATE SET attempts = 0, claimed_until = NULL, error = NULL
     WHERE q.error IS NOT NULL
 """)
+# Just after it is filled, the statistics still call the queue empty, and each claim would read and sort all of it.
+INDEXES_ONLY = text("SET LOCAL enable_sort = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
 NEXT = text("""
     SELECT q.content_hash, q.attempts,
            (SELECT octet_length(t.text) FROM latentscan.texts t WHERE t.content_hash = q.content_hash) AS bytes,
@@ -134,6 +136,7 @@ def without_text(engine: Engine, target: Target, limit: int) -> tuple[int, list[
 def claim(engine: Engine, target: Target, max_bytes: int, lease: timedelta) -> dict[str, str] | None:
     """Lease a batch of texts, by hash. None if nothing waits; empty if what waited needed no scoring."""
     with engine.begin() as connection:
+        connection.execute(INDEXES_ONLY)
         rows = connection.execute(NEXT, target.parameters | {"limit": ROWS_PER_CLAIM}).all()
         if not rows:
             return None
