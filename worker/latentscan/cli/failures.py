@@ -31,6 +31,8 @@ def reported() -> Iterator[None]:
         finally:
             sys.stdout.flush()  # while a full disk or a closed pipe can still be reported
     except SystemExit as stop:
+        if isinstance(stop.code, str):  # Python would print it and exit with status 1
+            _fail(stop.code)
         if stop.code != 1 or isinstance(stop.__context__, typer.Exit):
             raise
         # Typer and rich use status 1 for a closed pipe and for a declined prompt.

@@ -1,0 +1,79 @@
+import json
+import os
+import shutil
+import signal
+import stat
+
+import psutil
+import pytest
+
+from latentscan.local.process import Process
+from services import LATENTSCAN, eventually
+
+
+@pytest.fixture
+def start_up(tmp_path, monkeypatch):
+    """Starts `latentscan up` on one folder. The registry is empty, so no model is loaded."""
+    (tmp_path / "registry").mkdir()
+    monkeypatch.setenv("LATENTSCAN_BUNDLES_URL", str(tmp_path / "registry"))
+    started = []
+
+    def start(*command):
+        started.append(Process([LATENTSCAN, "up", *command], log=tmp_path / f"{len(started)}.log", cwd=tmp_path))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+    shutil.rmtree(tmp_path / ".latentscan")
+
+
+def wait_for(process, words):
+    eventually(lambda: words in process.output() or not process.running)
+    assert words in process.output()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_up_serves_other_commands_until_ctrl_c_and_then_leaves_nothing_running(start_up, tmp_path):
+    up = start_up()
+    wait_for(up, "source")
+    wait_for(up, "worker: ")  # which says that it has no bundle
+    env_file = tmp_path / ".latentscan" / "env"
+    assert stat.S_IMODE(env_file.stat().st_mode) == 0o600
+
+    second = start_up()
+    sourced = Process(["sh", "-c", '. "$0" && "$1" status --json', env_file, LATENTSCAN], log=tmp_path / "status")
+    joined = start_up("--", "sh", "-c", 'echo "export LATENTSCAN_REDIS_URL=$LATENTSCAN_REDIS_URL"; exit 7')
+    assert (second.wait(), sourced.wait(), joined.wait()) == (2, 0, 7)
+    assert "already up" in second.output()
+    assert json.loads(sourced.output())["unreachable"] == []
+    assert joined.output().strip() in env_file.read_text().splitlines()
+
+    family = psutil.Process(up.pid).children(recursive=True)
+    os.kill(up.pid, signal.SIGINT)
+    assert up.wait() == 0
+    assert all(map(has_ended, family))
+    assert not env_file.exists()
+
+
+def test_a_second_run_waits_its_turn_and_takes_over_even_after_kill_9(start_up, tmp_path):
+    first = start_up("sh", "-c", "echo running; exec sleep 600")
+    wait_for(first, "running")
+    family = psutil.Process(first.pid).children(recursive=True)
+    second = start_up("sh", "-c", "echo running; exec sleep 600")
+    wait_for(second, "Waiting for another run")
+
+    os.kill(first.pid, signal.SIGKILL)
+    wait_for(second, "running")
+    eventually(lambda: all(map(has_ended, family)))
+
+    redis = next(child for child in psutil.Process(second.pid).children() if "-server" in child.name())
+    redis.kill()
+    assert second.wait() == 2
+    assert "Redis stopped" in second.output()
