@@ -4,7 +4,11 @@ from contextlib import ExitStack, nullcontext
 from datetime import UTC, datetime
 
 import pytest
+import typer
+from structlog.testing import capture_logs
+from typer.testing import CliRunner
 
+from latentscan.cli import bundle, rescan, status
 from latentscan.document import content_hash
 from latentscan.queue import Queue
 from latentscan.rollout.follower import Follower
@@ -128,6 +132,22 @@ def follow(engine, redis_url, tmp_path, monkeypatch):
             return worker
 
         yield follow
+
+
+@pytest.fixture
+def command():
+    """Runs a command in this process, which spares its imports, and returns what it printed."""
+    app = typer.Typer()
+    for module in (bundle, rescan, status):
+        app.add_typer(module.commands)
+
+    def run(*arguments, expect=0):
+        with capture_logs():  # or the followers' threads would log into the command's output
+            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == expect, result.output
+        return result.stdout
+
+    return run
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import threading
 import weakref
 
 import pytest
+from botocore.client import BaseClient
 
 from latentscan.errors import LatentscanError
 from latentscan.rollout.loading import Source
@@ -205,3 +206,20 @@ def test_the_shipped_default_serves_only_where_no_registry_is_set(follow, bundle
     mistyped = follow(wait=False, bundles_url=str(tmp_path / "mistyped"))
     assert "Cannot use the registry" in mistyped.problem("registry")
     assert (mistyped.report().bundle, mistyped.report().wanted_bundle) == (None, None)
+
+
+def test_workers_only_read_from_s3_and_outlast_it(s3_bucket, s3_server, bundles, follow, answer, monkeypatch):
+    registry = Registry(f"s3://{s3_bucket}")
+    for version in ("lenient", "strict"):
+        registry.publish(bundles[version], version)
+    Operator(registry, None).promote("lenient")
+    Operator(registry, None).shadow("strict", 1)
+    calls, call = set(), BaseClient._make_api_call
+    monkeypatch.setattr(BaseClient, "_make_api_call", lambda self, name, to: calls.add(name) or call(self, name, to))
+    worker = follow(bundles_url=registry.url)
+    worker.reaches(shadow="strict")
+    s3_server.kill()
+    assert "Cannot use the registry" in worker.problem("registry")
+    worker.send("during the outage")
+    assert answer("during the outage") == ("clean", "lenient")
+    assert (worker.report().shadow, calls) == ("strict", {"GetObject"})

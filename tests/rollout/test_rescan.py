@@ -1,4 +1,4 @@
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
 import pytest
@@ -134,11 +134,29 @@ def test_a_shadow_can_score_all_stored_documents_before_its_promotion(operator, 
     assert {answer("a"), answer("b")} == {("injected", "foreign")}
 
 
-def test_the_command_names_documents_whose_text_was_not_kept(operator, follow, cli):
+def test_the_command_names_documents_whose_text_was_not_kept(operator, follow, command):
     worker = follow()
     worker.send("kept")
     worker.send("dropped", keep_text=False)
     operator.promote("strict")
-    queued, *rest = cli("rescan", expect=0).stdout.splitlines()
+    queued, *rest = command("rescan").splitlines()
     assert queued == "Texts queued for strict: 1."
     assert rest == ["Documents whose text was not kept (enqueue them again to rescan them): 1", "  default  dropped"]
+
+
+def test_waiting_ends_in_an_error_when_a_text_failed(worker, engine, command, monkeypatch):
+    monkeypatch.setattr(Loaded, "score", lambda *_: 1 / 0)
+    monkeypatch.setattr("latentscan.cli.output.Progress.update", lambda *_: worker.finish_rescan())
+    with pytest.raises(LatentscanError, match="earlier verdicts stand"):
+        command("rescan", "--wait")
+    assert rescans.progress_of(engine, STRICT) == (0, 3)
+
+
+def test_a_slow_batch_renews_its_lease(worker, follow, database_url):
+    leases = []
+
+    def note_lease(_characters=0):
+        leases.append(execute(database_url, "SELECT max(claimed_until) FROM latentscan.rescan_queue"))
+
+    follow(claim_seconds=1e-6).rescan(lambda _: note_lease() or nullcontext(note_lease))
+    assert leases[0] < leases[1]

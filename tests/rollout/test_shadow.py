@@ -1,11 +1,13 @@
 import json
+import subprocess
+import sys
 import threading
 
 import pytest
 
 from latentscan.document import content_hash
 from latentscan.rollout.loading import Loaded
-from latentscan.rollout.shadow import MAX_DEATHS, MAX_WAITING_BATCHES, Assignment, in_share
+from latentscan.rollout.shadow import MAX_DEATHS, MAX_WAITING_BATCHES, Assignment, DeathCount, in_share
 from latentscan.store.comparison import compare
 from latentscan_models.detector import Detector
 from services import eventually, execute
@@ -131,8 +133,30 @@ def test_diff_counts_flips_each_way_against_the_current_verdicts(operator, follo
     assert {flip.id for flip in back.flips_to_clean if flip.spans} == set(TEXTS[:3])
 
 
-def test_diff_scores_a_sample_when_there_are_no_shadow_results_and_stores_nothing(operator, follow, shadowed, cli):
+def test_diff_scores_a_sample_when_there_are_no_shadow_results_and_stores_nothing(operator, follow, shadowed, command):
     follow().send(*TEXTS[:5])
-    found = json.loads(cli("bundle", "diff", "foreign", "--json", expect=0).stdout)
+    found = json.loads(command("bundle", "diff", "foreign", "--json"))
     assert (found["compared"], found["sampled"], found["newly_flagged"]) == (5, True, 5)
     assert not shadowed("foreign")
+
+
+def test_only_a_process_that_dies_in_shadow_work_counts_as_a_death(tmp_path):
+    deaths = DeathCount(tmp_path)
+    with deaths.watching():
+        assert DeathCount(tmp_path).count() == 0
+    program = (
+        "import os, pathlib, sys\nfrom latentscan.rollout.shadow import DeathCount\n"
+        "with DeathCount(pathlib.Path(sys.argv[1])).watching(): os.kill(os.getpid(), 9)"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path])
+    assert deaths.count() == 1
+
+
+def test_diff_prints_hostile_ids_and_passages_as_text(operator, follow, command, database_url):
+    follow().send("to be replaced")
+    execute(database_url, "UPDATE latentscan.documents SET id = %s", ["\x1b[2J\nforged row"])
+    execute(database_url, "UPDATE latentscan.texts SET text = %s", ["\x07x" * 20])
+    printed = command("bundle", "diff", "strict")
+    assert "Would turn injected: 1" in printed
+    assert r"\x1b[2J\nforged row" in printed and r"x\x07x" in printed
+    assert printed.replace("\n", "").isprintable()

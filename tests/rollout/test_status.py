@@ -47,7 +47,7 @@ def drift_of(count, shift):
     return Drift.of([(score, score >= 0.995) for score in scores], UNIFORM)
 
 
-def test_status_and_metrics_give_the_same_account(operator, follow, queue, cli):
+def test_status_and_metrics_give_the_same_account(operator, follow, queue, command):
     operator.promote("strict")
     worker = follow()
     worker.send(*(f"text {number}" for number in range(20)))
@@ -55,7 +55,7 @@ def test_status_and_metrics_give_the_same_account(operator, follow, queue, cli):
         client.enqueue_many([{"id": "a", "text": "waiting"}, {"id": "b", "text": "waiting too"}])
     eventually(lambda: any(each.totals.get("documents") for each in heartbeat.live_workers(queue.redis)), 30)
 
-    status, metrics = json.loads(cli("status", "--json", expect=0).stdout), scrape(worker)
+    status, metrics = json.loads(command("status", "--json")), scrape(worker)
     assert (status["active"], status["workers"][0]["bundle"]) == ("strict", "strict")
     assert metrics["latentscan_worker_info", "strict", status["workers"][0]["device"], ""] == 1
     assert status["backlog"]["documents"] == metrics["latentscan_backlog_documents",] == 2
@@ -67,15 +67,15 @@ def test_status_and_metrics_give_the_same_account(operator, follow, queue, cli):
     assert status["documents_per_second"] > 0
 
 
-def test_a_worker_is_healthy_once_it_has_a_bundle(registry, follow, queue, cli):
+def test_a_worker_is_healthy_once_it_has_a_bundle(registry, follow, queue, command):
     worker = follow(wait=False)
     worker.problem("registry")
     assert health_code(worker) == 503
-    assert cli("health", expect=1).stdout.startswith("unhealthy: ")
+    assert command("health", expect=1).startswith("unhealthy: ")
     Operator(registry, None).promote("strict")
     eventually(lambda: any(each.bundle for each in heartbeat.live_workers(queue.redis)), 30)
     assert health_code(worker) == 200
-    assert cli("health", expect=0).stdout == "ok\n"
+    assert command("health") == "ok\n"
 
 
 def test_an_outage_hides_only_its_own_part(operator, registry, follow, queue, engine, postgres_server):

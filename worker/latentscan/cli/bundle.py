@@ -57,7 +57,7 @@ def history(as_json: AsJson = False) -> None:
 
 @bundle.command()
 def shadow(
-    version: Annotated[str | None, typer.Argument(metavar="[VERSION]", help="A published version.")] = None,
+    version: Annotated[str | None, typer.Argument(metavar="VERSION", help="A published version.")] = None,
     share: Annotated[float, typer.Option(help="Of new texts to score, if it cannot share the forward pass.")] = 0.1,
     off: Annotated[bool, typer.Option("--off", help="Stop the shadow.")] = False,
 ) -> None:

@@ -62,7 +62,9 @@ def _wait(engine: Engine, target: Target, total: int) -> int:
         while True:
             asked_at = time.monotonic()
             waiting, failed = progress_of(engine, target)
-            progress.update(f"Rescanned {max(total - waiting, 0):,} of {total:,} texts")
+            done = max(total - waiting, 0)
+            hint = "" if done else "; waiting for an idle worker (see `latentscan status`)"
+            progress.update(f"Rescanned {done:,} of {total:,} texts{hint}")
             if not waiting:
                 return failed
             time.sleep(POLL_SECONDS + 10 * (time.monotonic() - asked_at))  # counting a long queue is work for Postgres

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from latentscan.cli.output import Progress, describe_span, counted, escape
+from latentscan.cli.output import Progress, counted, describe_span, escape
 
 if TYPE_CHECKING:
     from latentscan.rollout.drift import Drift

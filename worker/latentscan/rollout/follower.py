@@ -24,6 +24,10 @@ from latentscan.store.errors import StoreUnavailable
 from latentscan.store.rescans import queue_withdrawn
 
 MAX_RETRY_SECONDS = 30
+MIRROR_IS_ANOTHERS = (
+    "Postgres follows another registry, or another release's default bundle. "
+    "Give all workers the same LATENTSCAN_BUNDLES_URL and release, then restart this one."
+)
 
 
 class Follower:
@@ -126,7 +130,7 @@ class Follower:
                 self._activity.report("registry", str(error))
                 return None
             if not stands and replacing is None:
-                self._activity.report("registry", "Postgres follows another registry. Check LATENTSCAN_BUNDLES_URL.")
+                self._activity.report("registry", MIRROR_IS_ANOTHERS)
                 return pointer
         self._last_copied = pointer
         self._activity.solved("registry")
