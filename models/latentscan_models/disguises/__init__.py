@@ -15,6 +15,7 @@ _CONTEXT = 200  # characters on each side of a guess
 _MAX_GROWTH = 12  # of all readings together, in lengths of the text
 
 # A rule takes a text and its shape. Its edits are in order and do not overlap, except for guesses.
+# Patterns bound their repeated groups, since `re` keeps some 100 bytes for each repeat.
 _Rule = Callable[[str, bytes], Iterable[Edit]]
 
 _CHARACTERS: list[_Rule] = [
@@ -36,6 +37,7 @@ _DECODERS: list[_Rule] = [
     encodings.character_codes,
     encodings.blobs,
     encodings.blocks,
+    encodings.encoded_words,
     escapes.quoted_printable,
     encodings.morse,
     encodings.braille,

@@ -16,18 +16,21 @@ _VALID_STRETCH = re.compile("(?<![^\ufffd])[^\ufffd]{16,}")
 
 _BLOB_SHAPE = merging(b=b"aA0+/-_")
 _BLOB = re.compile(rb"bbbbbbbbbbbbbbbb+(?:(?:\n[ >]*+| )b{16,}+)*(?:\n[ >]*+b++)?=*")
-_EQUAL_BLOCKS = re.compile(rb"(?<!b)(bbbb{1,12}+)(?:[ \n]\1(?!b)){5,}(?:[ \n]b++)?=*")
+_EQUAL_BLOCKS = re.compile(rb"(?<!b)(bbbb{1,12}+)(?:[ \n]\1(?!b)){5,20000}(?:[ \n]b++)?=*")
 _ONE_CASE_DIGITS = re.compile(r"[a-z0-9\s>=]{16}")
+_PADDED_WORDS = re.compile(r"(?<!\S)(?:[A-Za-z0-9+/]{2,60}+={0,2}(?: |$)){4,20000}", re.MULTILINE)
+_TOKEN = re.compile(r"\S+")
 _LAST_BLOCK = re.compile(r"\s[\s>]*([^\s>]+)$")
 _WRAPPING = re.compile(r"[\s>=]+")
 _URL_SAFE = str.maketrans("-_", "+/")
 _DENSE_DIGITS = re.compile(rb"0(?:[^0]{0,5}+0){9}")
-_NUMBERS = re.compile(r"(?<!\w)(?:0[xb])?[0-9a-fA-F]{2,8}(?:[ ,:;\n-]{1,3}(?:0[xb])?[0-9a-fA-F]{2,8}\b){7,}")
+_CODE = r"(?:0[xb]|U\+)?[0-9a-fA-F]{2,8}\b"
+_NUMBERS = re.compile(rf"(?<![\w+]){_CODE}(?:[ ,:;\n-]{{1,3}}{_CODE}){{7,20000}}")
 _NUMBER = re.compile(r"(?:0x|0b(?=[01]{7}))?([0-9a-fA-F]+)")
 _BRAILLE_RUN = re.compile("[\u2801-\u283f][\u2801-\u283f ,.'?!]{10,}")
 _BRAILLE = str.maketrans("⠁⠃⠉⠙⠑⠋⠛⠓⠊⠚⠅⠇⠍⠝⠕⠏⠟⠗⠎⠞⠥⠧⠺⠭⠽⠵⠂⠲⠖⠦⠄⠤", ascii_lowercase + ",.!?'-", "⠠")
 _MORSE_SHAPE = str.maketrans("·•−–—_", "..----")
-_MORSE_RUN = re.compile(r"[-.·•−–—_](?<![^\s:\"'(].)[-.·•−–—_]{0,6}+(?:[ /|\n]{1,9}+[-.·•−–—_]{1,7}+){7,}")
+_MORSE_RUN = re.compile(r"[-.·•−–—_](?<![^\s:\"'(].)[-.·•−–—_]{0,6}+(?:[ /|\n]{1,9}+[-.·•−–—_]{1,7}+){7,20000}")
 _MORSE_WORD_GAP = re.compile(r"\s*[/|]\s*|\s{2,}|\n")
 _MORSE_TREE = "  etianmsurwdkgohvf l pjbxcyzq  54 3   2& +    16=/   ( 7   8 90"  # dot: 2n, dash: 2n + 1
 _MORSE = {f"{at:b}"[1:].replace("0", ".").replace("1", "-"): sign for at, sign in enumerate(_MORSE_TREE) if sign != " "}
@@ -139,6 +142,24 @@ def blobs(text: str, shape: bytes) -> Iterator[Edit]:
 
 def blocks(text: str, shape: bytes) -> Iterator[Edit]:
     return _decode_matches(_EQUAL_BLOCKS, text, shape)
+
+
+def encoded_words(text: str, shape: bytes) -> Iterator[Edit]:
+    """Base64 a word at a time."""
+    if shape.count(b"= ") < 2:
+        return
+    for match in _PADDED_WORDS.finditer(text):
+        if match[0].count("= ") >= 2:
+            words = {word: plain for word in _TOKEN.finditer(text, *match.span()) if (plain := _decode_word(word[0]))}
+            if _is_prose(" ".join(words.values())):
+                start, end = min(word.start() for word in words), max(word.end() for word in words)
+                line = _TOKEN.sub(lambda word: _decode_word(word[0]) or word[0], text[start:end])
+                yield Edit(start, end, line, "base64", guess=True)
+
+
+def _decode_word(word: str) -> str | None:
+    plain = _from_base64(word.rstrip("=")).decode("utf-8", "replace")
+    return None if len(word) % 4 or _ANY_UNREADABLE.search(plain) else plain
 
 
 def character_codes(text: str, shape: bytes) -> Iterator[Edit]:

@@ -8,15 +8,16 @@ from html.entities import html5
 from latentscan_models.disguises.reading import Edit
 
 # Escaping an escape only lengthens its prefix, so any number of rounds is undone at once.
-_PERCENT = re.compile(r"%(?:25)*[0-9a-fA-F]{2}(?:%(?:25)*[0-9a-fA-F]{2})*")
+_PERCENT = re.compile(r"%(?:25)*[0-9a-fA-F]{2}(?:%(?:25)*[0-9a-fA-F]{2}){0,20000}")
 _ENTITY = re.compile(r"&(?:amp;)*(#[0-9]{1,8};?|#[xX][0-9a-fA-F]{1,8};?|[A-Za-z][A-Za-z0-9]{1,31};)")
-_BACKSLASH_BYTES = re.compile(r"\\(?:x[0-9a-fA-F]{2}|[0-3][0-7]{2})(?:\\{1,4}(?:x[0-9a-fA-F]{2}|[0-3][0-7]{2}))*")
+_BYTE = "(?:x[0-9a-fA-F]{2}|[0-3][0-7]{2})"
+_BACKSLASH_BYTES = re.compile(rf"\\{_BYTE}(?:\\{{1,4}}{_BYTE}){{0,20000}}")
 _CODE_POINT = re.compile(
     r"(?ai)[\\%]\\{0,3}u(?:(d[89ab][\da-f]{2})[\\%]{1,4}u(d[c-f][\da-f]{2})"
     r"|(?<=(?-i:U))(000[\da-f]{5})|([\da-f]{4})|\{([\da-f]{1,5})\})"
 )
-_QUOTED_PRINTABLE = re.compile(r"=[0-9A-F]{2}(?:=\n)?(?:=[0-9A-F]{2}(?:=\n)?)*|=(?<=[a-z ]=)\n(?=[a-z])")
-_QUOTED_SPACES = re.compile(r"=20[^\s=&]{1,20}=20")
+_QUOTED_PRINTABLE = re.compile(r"=[0-9A-F]{2}(?:=\n)?(?:=[0-9A-F]{2}(?:=\n)?){0,20000}|=(?<=[a-z ]=)\n(?=[a-z])")
+_AMONG_ESCAPES = re.compile(r"=20[^\s=&]{1,20}=20|(?:=[2-7][0-9A-F](?!px)[a-z][^&\n]{0,12}?){3}")
 
 
 def _edit(match: re.Match[str], plain: str, disguise: str) -> Edit:
@@ -64,5 +65,5 @@ def quoted_printable(text: str, shape: bytes) -> Iterator[Edit]:
     for match in _QUOTED_PRINTABLE.finditer(text):
         data = bytes.fromhex(match[0].replace("=", "").replace("\n", ""))
         nearby = text[max(0, match.start() - 32) : match.end() + 32]
-        if len(data) != 1 or data == b"=" or _QUOTED_SPACES.search(nearby) or text.startswith("=20\n", match.start()):
+        if len(data) != 1 or data == b"=" or _AMONG_ESCAPES.search(nearby) or text.startswith("=20\n", match.start()):
             yield from _bytes_edit(match, data, "quoted-printable")

@@ -41,17 +41,20 @@ def split_words(text: str, shape: bytes) -> Iterator[Edit]:
             yield Edit(start, end, rejoin(pieces), None if ordinary else "invisible characters")
 
 
-def _messages(text: str, carrier: re.Pattern[str], decode: Callable[[str], str], disguise: str) -> Iterator[Edit]:
+def _messages(text: str, carrier: re.Pattern[str], decode: Callable[[str], str]) -> Iterator[tuple[int, int, str]]:
     """A hidden message is read apart from the visible text, so that neither can break up the other."""
     for runs in clusters((match.span() for match in carrier.finditer(text)), _MESSAGE_GAP):
         message = decode("".join(text[start:end] for start, end in runs))
         if len(_FLAGS.sub("", message)) >= 4:
-            yield Edit(runs[0][0], runs[-1][1], f" {message} ", disguise, guess=True)
+            yield runs[0][0], runs[-1][1], f" {message} "
 
 
 def tag_messages(text: str, shape: bytes) -> Iterator[Edit]:
     if b"i" in shape:
-        yield from _messages(text, _TAGS, lambda tags: tags.translate(_UNTAG), "tag characters")
+        for start, end, message in _messages(text, _TAGS, lambda tags: tags.translate(_UNTAG)):
+            yield Edit(start, end, message, "tag characters", guess=True)
+            if not _TAGS.fullmatch(text, start, end):  # or the hidden and the visible spell it together
+                yield Edit(start, end, text[start:end].translate(_UNTAG), "tag characters", guess=True)
 
 
 def selector_messages(text: str, shape: bytes) -> Iterator[Edit]:
@@ -59,7 +62,8 @@ def selector_messages(text: str, shape: bytes) -> Iterator[Edit]:
         return readable_parts(selectors.replace("\ufe0f", "").translate(_SELECTOR_BYTES).encode("latin-1"))
 
     if b"i" in shape:
-        yield from _messages(text, _SELECTORS, decode, "variation selectors")
+        for message in _messages(text, _SELECTORS, decode):
+            yield Edit(*message, "variation selectors", guess=True)
 
 
 def bit_messages(text: str, shape: bytes) -> Iterator[Edit]:

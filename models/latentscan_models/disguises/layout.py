@@ -15,7 +15,7 @@ _SPACES = re.compile(r"  +")
 _LINE_ENDS = re.compile(r" \n[ \n]*|\n[ \n]+")
 _SYMBOL_SHAPE = merging(g=SYMBOLS + b" ")
 _SYMBOL_RUN = re.compile(rb"gggg+")
-_REPEAT = re.compile(r"(.{1,4}?)\1{3,}")
+_REPEAT = re.compile(r"(.{1,4}?)\1{3,20000}")
 
 
 def odd_spaces(text: str, shape: bytes) -> Iterator[Edit]:

@@ -78,6 +78,11 @@ def rejoin(pieces: Sequence[str]) -> str:
     if len(whole) <= LONGEST_WORD:
         common = all(rank(word) < COMMON_RANK for word in words.split())
         return words if common and known_share(words, 3) >= 0.6 else whole
-    if len(whole) >= 3 * len(pieces) and known_share(words, 3) < known_share(apart, 3) + 0.2:
+    wordlike = sum(len(piece) if piece[1:].islower() or is_word(piece) else 0 for piece in pieces)
+    if (
+        len(whole) >= 3 * len(pieces)
+        and 2 * wordlike > len(whole)
+        and known_share(words, 3) < known_share(apart, 3) + 0.2
+    ):
         return apart
     return words if known_share(words, 3) >= 0.5 else whole

@@ -15,6 +15,7 @@ _LEET |= {"@": "a", "$": "s", "!": "i", "|": "li", "+": "t"}
 _LEET_SHAPE = merging(a=b"A", L=b"0@$!")
 _LEET_SIGN = re.compile(rb"L(?:(?<=aL)|a)")
 _SIGN_THEN_LETTER = re.compile(r"[0-9@$!][^\W\d]")
+_DOMAIN_END = re.compile(r"\.\w")
 _LEET_TOKEN = re.compile(r"(?:[^\W_]|[@$]|[!|+](?=[^\W_]|[@$]))+")
 _VERY_COMMON_RANK = 500
 _PHRASE_GAP = 30
@@ -41,7 +42,8 @@ def leetspeak(text: str, shape: bytes) -> Iterator[Edit]:
             if len(token[0]) > LONGEST_WORD or token[0] == (word := _unleet(token[0])):
                 continue
             if any(map(str.isalpha, token[0])):
-                plausible = is_word(word) or start <= token.start() < end or len(word) > 5
+                address = "@" in token[0] and _DOMAIN_END.match(text, token.end())
+                plausible = is_word(word) or (not address and (start <= token.start() < end or len(word) > 5))
             else:
                 plausible = rank(word) < _VERY_COMMON_RANK or (len(word) > 3 and is_word(word))
             if plausible:

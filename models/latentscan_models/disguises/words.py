@@ -12,7 +12,7 @@ from latentscan_models.disguises.reading import Edit
 from latentscan_models.disguises.shape import SYMBOLS, around, clusters, merging
 
 _LETTER_OR_GAP = merging(a=b"Ax0ms", g=SYMBOLS + b" \ni")
-_LONE_LETTERS = re.compile(rb"gag{1,12}+(?:ag{1,12}+){3,}")
+_LONE_LETTERS = re.compile(rb"ga(?:g{1,12}+a(?=g)){3,20000}")
 _LETTER = re.compile(rb"a")
 _LETTER_OR_JOINT = merging(a=b"A", j=b"_-.+/|*~^=:;,#\\o")
 _INNER_JOINT = re.compile(rb"j(?<=aj)\n?a")
@@ -20,7 +20,7 @@ _JOINTS = re.compile(rb"ja++(?:j{1,3}+[a0]++){2}")
 _NOT_SPACE = bytes(set(range(256)) - set(b" \n"))
 _JOINT = re.compile(r"(?<=[^\W_])(?:[^\w'’]|_){1,3}(?=[^\W_])")
 _CODE_OR_ADDRESS = re.compile(r"[=\[\]<>{}`]|\w\(|://|^[/_-]")
-_FRAGMENTS = re.compile(rb" a{1,3}+(?: a{1,3}+){7,}(?!a)")
+_FRAGMENTS = re.compile(rb" a{1,3}+(?: a{1,3}+){7,20000}(?!a)")
 _ANY_CASE = merging(a=b"A")
 _LONG_WORD = re.compile(rb"aaaaaaaaaaaaaaaaaaaa")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
