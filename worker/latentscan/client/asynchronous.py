@@ -68,7 +68,7 @@ class AsyncClient:
             with suppress(RuntimeError):  # the loop has closed on an unfinished iteration
                 loop.call_soon_threadsafe(committed.set)
 
-        with self._client._commits.calling(announce):
+        with self._client._database.on_commit(announce):
             while not waiting.done:
                 committed.clear()
                 results, more = await asyncio.to_thread(waiting.look)

@@ -1,9 +1,10 @@
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 
@@ -15,9 +16,7 @@ from latentscan.result import Result
 from latentscan.settings import Settings
 
 if TYPE_CHECKING:  # SQLAlchemy loads on the first look-up, so producers that only enqueue start faster
-    from sqlalchemy import Engine
-
-    from latentscan.client.waiting import Commits, Waiting
+    from latentscan.client.waiting import Database, Waiting
 
 WAIT_SECONDS = 600.0
 
@@ -31,7 +30,8 @@ class DocumentFields(TypedDict, total=False):
 class Client:
     """Sends documents through Redis and reads results from Postgres, connecting to each when it is first needed.
 
-    The URLs and any other `Settings` field default to the environment. One client can serve many threads.
+    The URLs and any other `Settings` field default to the environment. A client can serve many threads, and survives
+    a fork.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class Client:
     ) -> None:
         self.settings = Settings(redis_url=redis_url, database_url=database_url, **settings)
         self.namespace = Label(id="any", namespace=namespace).namespace
-        self._connections = ExitStack()
+        self._databases: dict[int, Database] = {}
 
     def enqueue(
         self,
@@ -92,14 +92,14 @@ class Client:
         if isinstance(id, Receipt):
             if text is not None and content_hash(text) != id.content_hash:
                 raise LatentscanError("This receipt is for another text.")
-            return by_receipts(self._engine, [id], passages=True)[0]
+            return by_receipts(self._database.engine, [id], passages=True)[0]
         name = Label(id="any" if id is None else id, namespace=self.namespace if namespace is None else namespace)
         if text is not None and id is not None:
             return self.get(Receipt(name.namespace, name.id, content_hash(text)))
         if text is not None:
-            return by_content(self._engine, content_hash(text), name.namespace)
+            return by_content(self._database.engine, content_hash(text), name.namespace)
         if id is not None:
-            return by_id(self._engine, name.id, name.namespace)
+            return by_id(self._database.engine, name.id, name.namespace)
         raise LatentscanError("get needs a receipt, an id or a text.")
 
     @overload
@@ -120,7 +120,7 @@ class Client:
     def results(self, receipts: Iterable[Receipt], timeout: float | None = WAIT_SECONDS) -> Iterator[Result]:
         """Like `wait`, but yields each result as soon as it and those before it are stored."""
         waiting, committed = self._waiting(receipts, timeout), threading.Event()
-        with self._commits.calling(committed.set):
+        with self._database.on_commit(committed.set):
             while not waiting.done:
                 committed.clear()
                 results, more = waiting.look()
@@ -130,7 +130,10 @@ class Client:
                     time.sleep(waiting.seconds_to_rest())
 
     def close(self) -> None:
-        self._connections.close()
+        if "_queue" in vars(self):
+            self._queue.redis.close()
+        if database := self._databases.pop(os.getpid(), None):
+            database.close()
 
     def __enter__(self) -> Self:
         return self
@@ -144,29 +147,18 @@ class Client:
     def _waiting(self, receipts: Iterable[Receipt], timeout: float | None) -> Waiting:
         from latentscan.client.waiting import Waiting
 
-        return Waiting(self._engine, receipts, timeout)
+        return Waiting(self._database.engine, receipts, timeout)
 
     @cached_property
     def _queue(self) -> Queue:
-        queue = Queue(self.settings)
-        self._connections.callback(queue.redis.close)
-        return queue
+        return Queue(self.settings)
 
-    @cached_property
-    def _engine(self) -> Engine:
-        from latentscan.store.database import connect
+    @property
+    def _database(self) -> Database:
+        """One for each process: a forked child on its parent's connection could read the parent's answers."""
+        from latentscan.client.waiting import Database
 
-        engine = connect(self.settings.required("database_url"), timeout_s=self.settings.database_timeout_seconds)
-        self._connections.callback(engine.dispose)
-        return engine
-
-    @cached_property
-    def _commits(self) -> Commits:
-        from latentscan.client.waiting import Commits
-
-        commits = Commits(self._engine)
-        self._connections.callback(commits.close)
-        return commits
+        return self._databases.get(os.getpid()) or self._databases.setdefault(os.getpid(), Database(self.settings))
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from sqlalchemy import Engine
 from latentscan.document import Receipt
 from latentscan.errors import LatentscanError, WaitTimeout
 from latentscan.result import Result
+from latentscan.settings import Settings
+from latentscan.store.database import connect
 from latentscan.store.errors import StoreUnavailable
 from latentscan.store.listener import Listener
 from latentscan.store.lookups import by_receipts
@@ -20,22 +22,22 @@ RECONNECT_SECONDS = 1
 IDLE_SECONDS = 30  # then the listening connection is closed
 
 
-class Commits:
-    """One listening connection and one thread, however many calls are waiting."""
+class Database:
+    """A client's connections to Postgres. One connection and one thread listen, however many calls are waiting."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, settings: Settings) -> None:
+        self.engine = connect(settings.required("database_url"), timeout_s=settings.database_timeout_seconds)
         self._lock = threading.Lock()
         self._callbacks: list[Callable[[], object]] = []
         self._thread: threading.Thread | None = None
         self._wanted_until = 0.0
 
     @contextmanager
-    def calling(self, callback: Callable[[], object]) -> Iterator[None]:
+    def on_commit(self, callback: Callable[[], object]) -> Iterator[None]:
         """Inside the block, every commit is followed by a call from another thread."""
         with self._lock:
             self._callbacks.append(callback)
-            if not (self._thread and self._thread.is_alive()):  # not alive after a fork
+            if self._thread is None:
                 self._thread = threading.Thread(target=self._listen, name="latentscan-commits", daemon=True)
                 self._thread.start()
         try:
@@ -47,11 +49,12 @@ class Commits:
 
     def close(self) -> None:
         self._wanted_until = 0.0
+        self.engine.dispose()
 
     def _listen(self) -> None:
         while True:
             try:
-                with Listener(self._engine) as listener:
+                with Listener(self.engine) as listener:
                     while self._announce():
                         listener.wait(IDLE_SECONDS)
                     return
@@ -103,9 +106,9 @@ class Waiting:
                 raise
             outage = error
         self._looked = time.monotonic()
-        self._answered += len(results)
         if expired and not results:
-            raise self._timed_out(outage)
+            results = self._rest_or_time_out(outage)
+        self._answered += len(results)
         return results, self.done or expired or len(results) == WINDOW
 
     def seconds_to_listen(self) -> float:
@@ -120,16 +123,19 @@ class Waiting:
     def _seconds_left(self) -> float:
         return max(self._started + self._timeout - time.monotonic(), 0)
 
-    def _timed_out(self, outage: StoreUnavailable | None) -> WaitTimeout:
+    def _rest_or_time_out(self, outage: StoreUnavailable | None) -> list[Result]:
         rest = self._receipts[self._answered :]
         found: list[Result | None] = []
         for start in range(0, len(rest), WINDOW):
             window = rest[start : start + WINDOW]
             found += [None] * len(window) if outage else by_receipts(self._engine, window, passages=True)
         pending = [receipt for receipt, result in zip(rest, found, strict=True) if result is None]
+        results = [result for result in found if result]
+        if not pending:
+            return results
         error = WaitTimeout(
             f"{len(pending):,} of {len(self._receipts):,} documents have no verdict after {self._timeout:g} s. "
             f"They stay queued. {outage or 'Check the workers with `latentscan status`.'}"
         )
-        error.pending, error.results = pending, [result for result in found if result]
-        return error
+        error.pending, error.results = pending, results
+        raise error

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from latentscan.document import DEFAULT_NAMESPACE, Document, Label, Unreadable, decode_text, encode_text
+from latentscan.document import DEFAULT_NAMESPACE, MAX_TEXT_BYTES, Document, Label, Unreadable, decode_text, encode_text
 from latentscan.errors import InvalidDocument
 
 FORMAT = "1"
@@ -67,7 +67,7 @@ class Entry:
             dump = "\n".join(
                 (name + b": " + value).decode(errors="backslashreplace")
                 for name, value in zip(fields[::2], fields[1::2], strict=True)
-            )
+            )[:MAX_TEXT_BYTES]
             # Like an unreadable document's, a hash that no text has, so that no verdict can attach to it.
             return cls(entry_id, sequence, unreadable, hashlib.sha256(b"\xff" + dump.encode()).hexdigest(), dump=dump)
         return cls(entry_id, sequence, document, document.content_hash, queued_bytes)

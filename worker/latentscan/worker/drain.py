@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TypeVar
 
 import structlog
 from sqlalchemy import Engine
@@ -25,12 +24,12 @@ from latentscan.worker.watchdog import Watchdog
 from latentscan_models.errors import DetectorError
 
 log = structlog.get_logger()
-T = TypeVar("T")
 Progress = Callable[[int], None]
 
 PRIORITIES = list(STREAMS)
 MAX_DEATHS = 2  # one could be an operator's kill -9 or a neighbour's memory
 TURN_SECONDS = 5  # after this long, draining lets the other tasks have a turn
+CHECK_SECONDS = 0.1  # looking for urgent work after every quick forward pass would slow the model
 RETRY_SECONDS = 0.5
 
 
@@ -144,7 +143,11 @@ class Drain:
         """
         suspect = claim if claim and claim.abandoned else None
 
+        next_check = 0.0
+
         def begin() -> None:
+            nonlocal next_check
+            next_check = time.monotonic() + CHECK_SECONDS
             if suspect:
                 self._through_outages(partial(self._claims.set_deaths, suspect, suspect.deaths + 1))
             self._watchdog.start(characters)
@@ -155,8 +158,11 @@ class Drain:
                 self._through_outages(partial(self._claims.set_deaths, suspect, suspect.deaths))
 
         def progress(_: int) -> None:
+            if time.monotonic() < next_check:
+                return
             pause()
-            self._stop_if_overdue()
+            if time.monotonic() > self._give_up_at:
+                raise Interrupted
             if yield_to:
                 self._give_way(yield_to)
             begin()
@@ -170,14 +176,13 @@ class Drain:
     def _give_way(self, priorities: Sequence[Priority]) -> None:
         """Whatever goes wrong here is no fault of the document that is being interrupted."""
         try:
-            with suppress(QueueUnavailable):
-                self.drain(priorities)
-        except SchemaMismatch:
-            return  # the interrupted batch meets it too
+            self.drain(priorities)
+        except (QueueUnavailable, SchemaMismatch):
+            return  # the interrupted batch will meet them too
         except Exception:
             log.exception("draining failed")
 
-    def _through_outages(self, action: Callable[[], T]) -> T:
+    def _through_outages(self, action: Callable[[], None]) -> None:
         reported = False
         while True:
             try:
@@ -188,7 +193,3 @@ class Drain:
                 reported = True
                 if self.stopping.wait(RETRY_SECONDS):
                     raise Interrupted from None
-
-    def _stop_if_overdue(self) -> None:
-        if time.monotonic() > self._give_up_at:
-            raise Interrupted

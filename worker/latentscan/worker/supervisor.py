@@ -31,16 +31,16 @@ class Supervisor:
         self._settings = settings
         self._consumer = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self._claims = Claims(Queue(settings), self._consumer)
-        self._stop_requested: float | None = None
+        self._stop_requested = False
 
     def run(self) -> int:
         """Returns the exit status once SIGTERM or Ctrl-C has stopped the process, or the process refuses to run."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._request_stop)
-        while self._stop_requested is None:
+        while not self._stop_requested:
             started = time.monotonic()
             status, hang_report = self._run_process()
-            orderly = status in (0, EXIT_REFUSED) or self._stop_requested is not None
+            orderly = status in (0, EXIT_REFUSED) or self._stop_requested
             cause = "" if orderly else _cause_of_death(status, hang_report)
             with suppress(QueueUnavailable):  # then the claims lapse by themselves
                 self._claims.release(cause)
@@ -48,13 +48,14 @@ class Supervisor:
                 return EXIT_REFUSED
             if cause:
                 log.error("scoring process died; starting another", cause=cause, **_stacks(hang_report))
-            if self._stop_requested is None:
+            if not self._stop_requested:
                 time.sleep(max(started + RESTART_SECONDS - time.monotonic(), 0))
         log.info("worker stopped")
         return 0
 
     def _request_stop(self, *_: object) -> None:
-        self._stop_requested = self._stop_requested or time.monotonic()
+        self._stop_requested = True
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends us, and so the process, at once
 
     def _run_process(self) -> tuple[int, str]:
         with tempfile.TemporaryFile("w+") as hang_report:
@@ -62,7 +63,7 @@ class Supervisor:
             command = [sys.executable, "-P", "-m", "latentscan.worker", self._consumer, str(hang_report.fileno())]
             # The process ends when its standard input closes, so it never outlives us.
             with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[hang_report.fileno()]) as process:
-                while process.poll() is None and self._stop_requested is None:
+                while process.poll() is None and not self._stop_requested:
                     time.sleep(CHECK_SECONDS)
                 process.terminate()
                 with suppress(subprocess.TimeoutExpired):

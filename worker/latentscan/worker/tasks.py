@@ -40,6 +40,7 @@ class CeleryWorker:
     def __init__(self, settings: Settings, tasks: list[Task], end_process: Callable[[BaseException], None]) -> None:
         self._tasks = tasks
         self._end_process = end_process
+        self._finishing = False
         self._app = Celery("latentscan", fixups=[])
         self._app.set_default()  # where the pool's thread looks tasks up
         self._app.conf.update(_configuration(settings), **_broker(settings.required("redis_url")))
@@ -61,6 +62,7 @@ class CeleryWorker:
 
     def finish(self) -> None:
         """Wait for the running task, and start no other."""
+        self._finishing = True
         self._controller.pool.stop()
 
     def _register(self, task: Task) -> None:
@@ -74,7 +76,7 @@ class CeleryWorker:
             task.submitted = False
             self._app.tasks[task.name]()
 
-        if not task.submitted:
+        if not (task.submitted or self._finishing):
             task.submitted = True
             self._controller.pool.apply_async(run, callback=lambda _: None)
 
