@@ -31,8 +31,8 @@ def retry(
             if failure.text is None or failure.malformed:
                 without_text.append(failure.id)
             else:
-                names = ("namespace", "source", "metadata", "locations", "sequence")
-                yield Resent(failure.text, failure.id, **{name: getattr(failure, name) for name in names})
+                names = ("text", "id", "namespace", "source", "metadata", "locations", "sequence")
+                yield Resent(**{name: getattr(failure, name) for name in names})
 
     with Client() as client:
         print(f"Queued {len(client.enqueue_many(documents())):,} again.")

@@ -107,7 +107,7 @@ def _count(values: dict[str, Any], name: str, default: int) -> int:
     return int(digits)
 
 
-def _claimed_name(entry_id: bytes, fields: Fields) -> dict[str, str]:
+def _claimed_name(entry_id: bytes, fields: Fields) -> dict[str, Any]:
     """Where the entry names a document, that document must stop counting as clean."""
     claimed = dict(zip(fields[::2], fields[1::2], strict=True))
     name = {"namespace": DEFAULT_NAMESPACE, "id": f"entry:{entry_id.decode()}"}

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+import redis
 import structlog
 from celery import Celery
-from redis.connection import parse_url
 
 from latentscan.errors import QueueUnavailable
 from latentscan.queue import KEY_PREFIX, TASK_QUEUE
@@ -125,7 +125,7 @@ def _configuration(settings: Settings) -> dict[str, Any]:
 
 def _broker(redis_url: str) -> dict[str, Any]:
     """The URL as redis-py reads it. Kombu spells sockets another way, and would not check certificates."""
-    options = parse_url(redis_url)
+    options = redis.ConnectionPool.from_url(redis_url).connection_kwargs
     user, password = (quote(options.get(part, ""), safe="") for part in ("username", "password"))
     login, database = f"{user}:{password}@" if user or password else "", options.get("db", 0)
     if "path" in options:
