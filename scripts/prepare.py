@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
-PIP = [PYTHON, "-m", "pip", "--disable-pip-version-check", "--no-input"]
+PIP: list[str | Path] = [PYTHON, "-m", "pip", "--disable-pip-version-check", "--no-input"]
 TORCH_CPU_INDEX = os.environ.get("TORCH_CPU_INDEX", "https://download.pytorch.org/whl/cpu")
 
 # A package manager's install command, and its package for each server.
@@ -104,9 +104,9 @@ def install_cpu_torch() -> None:
     """Take a CPU build from pip's own sources or PyTorch's: on Linux the plain one brings gigabytes of CUDA."""
     for source in ([], ["--index-url", TORCH_CPU_INDEX, "--retries", "1", "--timeout", "15"]):
         listing = attempt(*PIP, "index", "versions", "torch", *source) or ""
-        if newest := re.search(r"[\d.]+\+cpu\b", listing):
-            say(f"No GPU found: installing torch {newest[0]}.")
-            pip_install("--no-deps", f"torch=={newest[0]}", *source)
+        if newest := re.search(r"Available versions:.*? ([\d.]+\+cpu)\b", listing):
+            say(f"No GPU found: installing torch {newest[1]}.")
+            pip_install("--no-deps", f"torch=={newest[1]}", *source)
             return
     say("No CPU build of torch is within reach, so pip takes the standard one, which can be several GB.")
 

@@ -50,7 +50,7 @@ def test_every_failure_is_explained_and_exits_2(statement, message):
 def test_a_closed_pipe_is_not_taken_for_a_verdict(statement):
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer) as closed:
+    with os.fdopen(writer) as closed:
         result = run(statement, stdout=closed)
     assert (result.returncode, result.stderr) == (2, "error: the output was closed before all of it was written\n")
 

@@ -1,7 +1,6 @@
 """The `latentscan` command. Command modules import heavy libraries inside functions, to keep `--help` quick."""
 
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -21,8 +20,6 @@ def build_app() -> typer.Typer:
     app.callback()(_root)
     for section, modules in SECTIONS.items():
         for module in modules:
-            if not find_spec(f"{__name__}.{module}"):
-                continue
             commands = import_module(f"{__name__}.{module}").commands
             for command in (*commands.registered_commands, *commands.registered_groups):
                 command.rich_help_panel = section

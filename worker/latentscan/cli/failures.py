@@ -17,7 +17,7 @@ FAILED = 2
 # What the `worker` extra installs, by import name.
 WORKER_MODULES = frozenset(
     {"confusable_homoglyphs", "huggingface_hub", "lxml", "matplotlib", "numpy", "prometheus_client", "pypdf"}
-    | {"pypdfium2", "safetensors", "selectolax", "sklearn", "tokenizers", "torch", "transformers"}
+    | {"pypdfium2", "safetensors", "sklearn", "tokenizers", "torch", "transformers"}
 )
 PASSWORD = re.compile(r"(://[^\s:/@]*:)\S+(?=@)|(password=)[^\s&]+", re.IGNORECASE)
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

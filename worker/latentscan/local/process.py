@@ -26,7 +26,7 @@ class Process:
     ) -> None:
         self.log = log
         self._stop_signal = stop_signal
-        options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | popen_options
+        options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "start_new_session": True} | popen_options
         if log is None:
             self._child = subprocess.Popen(command, **options)
         else:
