@@ -10,7 +10,7 @@ def send(client, *texts):
 
 
 def test_a_document_that_raises_fails_alone_and_retry_queues_it_again(client, workers, cli):
-    receipts = send(client, "one", "RAISE", "two INJECT", "NAN", "MEMORY", "three")
+    receipts = send(client, "one", "RAISE", "two INJECT", "NAN", "MEMORY", "PANIC", "three")
     worker = workers.start()
     results = {result.id: result.error or result.verdict for result in client.wait(receipts)}
     assert results == {
@@ -19,6 +19,7 @@ def test_a_document_that_raises_fails_alone_and_retry_queues_it_again(client, wo
         "two INJECT": "injected",
         "NAN": "Scoring failed: DetectorError: The score is not finite.",
         "MEMORY": "Scoring failed: MemoryError",
+        "PANIC": "Scoring failed: RuntimeError: BaseException: index out of bounds",
         "three": "clean",
     }
     assert "secret words" not in worker.output()
@@ -27,7 +28,7 @@ def test_a_document_that_raises_fails_alone_and_retry_queues_it_again(client, wo
     slow = client.enqueue("SLOW", priority="urgent")
     workers.await_scoring("SLOW")
     newer = client.enqueue("a newer text", "NAN")
-    assert cli("retry", expect=0).stdout == "Queued 3 again.\n"
+    assert cli("retry", expect=0).stdout == "Queued 4 again.\n"
     assert "No failed document has this id (1): 'one'" in cli("retry", "one", expect=2).stderr
     workers.let_slow_texts_finish()
     client.wait([slow, newer])

@@ -35,6 +35,10 @@ def decode_text(encoded: bytes) -> str:
     return encoded.decode("utf-8", "surrogatepass")
 
 
+def encode_json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode()
+
+
 def content_hash(text: str) -> str:
     """The SHA-256 of the text's UTF-8 bytes, in hexadecimal."""
     return hashlib.sha256(encode_text(text)).hexdigest()
@@ -89,7 +93,7 @@ def _plain_metadata(metadata: dict[Any, Any]) -> dict[str, Any]:
     if not metadata:
         return metadata
     plain: dict[str, Any] = _json_value(metadata, 0)
-    if len(json.dumps(plain, ensure_ascii=False).encode()) > MAX_METADATA_BYTES:
+    if len(encode_json(plain)) > MAX_METADATA_BYTES:
         raise ValueError(f"is larger than the limit of {MAX_METADATA_BYTES:,} bytes")
     return plain
 
@@ -103,8 +107,8 @@ _Location = Annotated[
 
 
 def _in_order(locations: Sequence[tuple[int, str]]) -> Sequence[tuple[int, str]]:
-    if sum(len(name) + 1 for _, name in locations) > MAX_TEXT_BYTES:
-        raise ValueError(f"are longer than the limit of {MAX_TEXT_BYTES:,} characters")
+    if locations and len(encode_json(locations)) > MAX_TEXT_BYTES:
+        raise ValueError(f"are larger than the limit of {MAX_TEXT_BYTES:,} bytes")
     return sorted(locations, key=lambda location: location[0])
 
 

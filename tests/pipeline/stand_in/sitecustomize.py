@@ -29,6 +29,7 @@ def not_finite():
 
 FAULTS = {
     "RAISE": lambda: fail(ValueError(QUOTING_MESSAGE)),
+    "PANIC": lambda: fail(BaseException("index out of bounds")),
     "NAN": not_finite,
     "MEMORY": lambda: bytearray(2**60),
     "BREAK": break_model,

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from latentscan.document import DEFAULT_NAMESPACE, MAX_TEXT_BYTES, Document, Label, Unreadable, decode_text, encode_text
+from latentscan.document import (
+    DEFAULT_NAMESPACE,
+    MAX_TEXT_BYTES,
+    Document,
+    Label,
+    Unreadable,
+    decode_text,
+    encode_json,
+    encode_text,
+)
 from latentscan.errors import InvalidDocument
 
 FORMAT = "1"
@@ -34,11 +43,11 @@ def fields_of(document: Document | Unreadable, namespace: str, sequence: int | N
     else:
         fields += b"text", encode_text(document.text)
         if document.locations:
-            fields += b"locations", json.dumps(document.locations, ensure_ascii=False).encode()
+            fields += b"locations", encode_json(document.locations)
     if document.source is not None:
         fields += b"source", document.source.encode()
     if document.metadata:
-        fields += b"metadata", json.dumps(document.metadata, ensure_ascii=False).encode()
+        fields += b"metadata", encode_json(document.metadata)
     if sequence is not None:
         fields += b"sequence", b"%d" % sequence
     return fields

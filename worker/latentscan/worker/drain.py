@@ -123,7 +123,8 @@ class Drain:
             outcomes.fail(texts, f"Scoring failed: {cause}")
 
     def _cause(self, error: Exception) -> str:
-        may_quote = self._settings.keep_text or isinstance(error, DetectorError)  # others' messages may hold text
+        """A library's message may quote the text, so it is stored only where the text is, for good."""
+        may_quote = isinstance(error, DetectorError) or (self._settings.keep_text and not self._settings.retention_days)
         return f"{type(error).__name__}: {str(error)[:300]}" if may_quote and str(error) else type(error).__name__
 
     def _check_model(self, claim: Claim, batch: Batch) -> None:
@@ -142,7 +143,6 @@ class Drain:
         A death counts against an abandoned entry in advance, and only for as long as the model is working on it.
         """
         suspect = claim if claim and claim.abandoned else None
-
         next_check = 0.0
 
         def begin() -> None:
@@ -170,6 +170,10 @@ class Drain:
         begin()
         try:
             yield progress
+        except (Exception, Interrupted, Broken):
+            raise
+        except BaseException as panic:  # Rust's, as in the tokenizer, is no `Exception`
+            raise RuntimeError(f"{type(panic).__name__}: {panic}") from panic
         finally:
             pause()
 

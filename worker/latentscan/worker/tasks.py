@@ -19,7 +19,7 @@ from latentscan.errors import QueueUnavailable
 from latentscan.queue import KEY_PREFIX, TASK_QUEUE
 from latentscan.settings import Settings
 from latentscan.store.errors import SchemaMismatch, StoreUnavailable
-from latentscan.worker.drain import Broken, Interrupted
+from latentscan.worker.drain import Interrupted
 
 log = structlog.get_logger()
 
@@ -92,12 +92,14 @@ class CeleryWorker:
                 self._submit(task)
         except Interrupted:
             log.info("handing the unfinished batch back")
-        except (Broken, SchemaMismatch) as error:
+        except SchemaMismatch as error:
             self._end_process(error)
         except Exception as error:
             if not (task.failing and isinstance(error, QueueUnavailable | StoreUnavailable)):
                 log.error("task failed and will run again", task=task.name, exc_info=error)
             task.failing, pause = True, max(pause, PAUSE_AFTER_FAILURE_SECONDS)
+        except BaseException as error:  # such as `Broken`
+            self._end_process(error)
         task.due = time.monotonic() + pause
 
 
