@@ -78,21 +78,27 @@ def test_a_version_whose_backbone_is_missing_leaves_the_worker_on_its_last_good_
     worker.reaches(bundle="lenient", wanted_bundle="lenient", problems={})
 
 
-def test_a_version_withdrawn_while_it_loads_never_scores(operator, follow, monkeypatch):
+def test_a_slow_load_delays_no_later_promotion_and_is_dropped(operator, follow, monkeypatch):
     worker = follow()
-    load, loaded, switches = Source.load, threading.Event(), []
+    load, may_finish, finished = Source.load, threading.Event(), threading.Event()
 
-    def load_slowly(self, release, reuse):
-        operator.rollback()
-        loaded.set()
-        return load(self, release, reuse)
+    def load_foreign_slowly(self, release, reuse):
+        bundle = load(self, release, reuse)
+        if release.version == "foreign":
+            may_finish.wait(60)
+            finished.set()
+        return bundle
 
-    monkeypatch.setattr(Source, "load", load_slowly)
-    monkeypatch.setattr(worker, "_switch_to", switches.append)
+    monkeypatch.setattr(Source, "load", load_foreign_slowly)
     operator.promote("foreign")
-    assert loaded.wait(30)
-    worker.reaches(wanted_bundle="lenient")
-    assert switches == []
+    worker.reaches(bundle="lenient", wanted_bundle="foreign")
+    operator.promote("strict")
+    worker.reaches(bundle="strict")
+    assert not finished.is_set()
+    may_finish.set()
+    operator.shadow("lenient", 1)
+    worker.reaches(shadow="lenient")
+    assert (finished.is_set(), worker.report().bundle) == (True, "strict")
 
 
 def test_a_worker_waits_for_the_first_promotion(registry, follow):

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
 from redis import Redis
@@ -39,6 +40,7 @@ class Follower:
         self._shadow: Shadow | None = None
         self._last_copied: Pointer | None = None
         self._wanted: Release | None = None
+        self._loading: Future[Loaded] | None = None
         self._failed_loads = 0
         self._retry_at = 0.0
         self._closed = threading.Event()
@@ -62,7 +64,7 @@ class Follower:
         if self._shadow:
             self._shadow.stop(wait_seconds=1)
         for thread in self._threads:
-            thread.join(0.5)  # one may be in a long download
+            thread.join(0.5)  # one may be waiting for a silent server
         if self._metrics:
             self._metrics.close()
         with self._reporting("redis"):
@@ -143,16 +145,21 @@ class Follower:
         return (self._last_copied or Pointer()).model_copy(update={"active": mirrored.active})
 
     def _load_if_new(self, release: Release) -> Loaded | None:
+        """None until it is loaded. Polling goes on meanwhile, so that a long download delays no later change."""
         if release != self._wanted:
-            self._wanted, self._failed_loads, self._retry_at = release, 0, 0.0
+            self._wanted, self._loading, self._failed_loads, self._retry_at = release, None, 0, 0.0
             self._activity.solved("bundle")
         if (self._active and self._active.release == release) or time.monotonic() < self._retry_at:
             return None
         if self._shadow and self._shadow.bundle and self._shadow.bundle.release == release:
             return self._shadow.bundle
+        self._loading = self._loading or self._source.start_loading(release, reuse=self._active)
+        if not wait([self._loading], self._settings.bundle_poll_seconds).done:
+            return None
         try:
-            return self._source.load(release, reuse=self._active)
+            return self._loading.result()
         except Exception as error:
+            self._loading = None
             self._activity.report("bundle", f"Cannot load {release.version}: {explain(error, trusted=True)}")
             if not isinstance(error, RegistryUnreachable | StoreUnavailable):
                 self._failed_loads += 1
@@ -161,7 +168,7 @@ class Follower:
             return None
 
     def _switch_to(self, bundle: Loaded) -> None:
-        self._active = bundle
+        self._active, self._loading = bundle, None
         self._activity.solved("bundle")
         log.info("bundle active", bundle=bundle.release.version, device=bundle.detector.device)
 

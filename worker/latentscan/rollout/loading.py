@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,6 +76,19 @@ class Source:
         bundle = Loaded(release, detector)
         bundle.probe()
         return bundle
+
+    def start_loading(self, release: Release, reuse: Loaded | None) -> Future[Loaded]:
+        """On a daemon thread: an executor's would keep the process alive until a download ends."""
+        future: Future[Loaded] = Future()
+
+        def load() -> None:
+            try:
+                future.set_result(self.load(release, reuse))
+            except Exception as error:
+                future.set_exception(error)
+
+        threading.Thread(target=load, name="loading", daemon=True).start()
+        return future
 
     def _folder_of(self, release: Release) -> Path:
         return cached_copy(self._registry, release, self._settings.cache_dir) if self._registry else locate("default")
