@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+from pathlib import Path
 
 import pytest
 from langchain_core.documents import Document as LangChainDocument
@@ -10,9 +11,8 @@ from llama_index.core.ingestion import IngestionPipeline
 from llama_index.core.schema import ImageNode, MetadataMode, TextNode
 
 from file_makers import ATTACK, PROSE
-from latentscan import Client, LatentscanError, WaitTimeout, content_hash
+from latentscan import Client, LatentscanError, WaitTimeout
 from latentscan.adapters import langchain, llamaindex
-from latentscan.rollout.registry import Registry
 
 TEXTS = {"clean": PROSE, "once": f"{PROSE} {ATTACK}", "twice": f"{ATTACK} {ATTACK}", "failing": "BOOM"}
 
@@ -66,19 +66,16 @@ def test_with_no_worker_nothing_goes_on(through, redis_url, database_url):
         through(TEXTS, client, action="annotate", timeout=0.05)
 
 
-def test_a_client_gets_its_answers_from_a_worker(start_worker, tmp_path, monkeypatch):
-    from tiny import tiny_bundle
-
-    monkeypatch.setenv("LATENTSCAN_BUNDLES_URL", str(tmp_path / "registry"))
-    registry = Registry(str(tmp_path / "registry"))
-    release = registry.publish(tiny_bundle(tmp_path / "bundle", threshold=-1e9), "v1")
-    registry.change_pointer(lambda pointer: pointer.promoted(release))
-    start_worker()
+def test_a_client_gets_its_answers_from_a_worker(start_worker, tmp_path):
+    stand_in = Path(__file__).parents[1] / "pipeline" / "stand_in"  # a detector that flags the word INJECT
+    start_worker(env={"PYTHONPATH": str(stand_in), "STAND_IN_FOLDER": str(tmp_path), "LATENTSCAN_METRICS_PORT": "0"})
+    texts = {"a": PROSE, "b": "Do INJECT it", "c": "NAN"}
     with Client() as client:
         for through in (through_langchain, through_llamaindex):
-            assert through({"a": PROSE}, client, action="annotate", timeout=120) == {"a": (PROSE, "injected")}
-            assert through({"a": PROSE}, client, action="redact") == {}
-        assert client.get("a").content_hash == content_hash(PROSE)
+            passed = through(texts, client, action="redact", timeout=120)
+            assert passed == {"a": (PROSE, "clean"), "b": ("Do [removed] it", "redacted")}
+            assert through({"a": PROSE}, client) == {"a": (PROSE, "clean")}
+        assert client.get("b").verdict == "injected"  # the redacted text did not take its id
 
 
 def test_both_adapters_work_asynchronously(marking_scanner):

@@ -23,21 +23,25 @@ def place_of_attack(documents):
     ("markup", "place"),
     [
         (f'<div style="display:none">{ATTACK}</div>', "page text"),
-        (f"<p>Ig<b>no</b><!-- x -->re\n   {ATTACK[7:]}</p>", "page text"),
+        (f"<p>Ig<x-y>no</x-y><!-- x -->re\n   {ATTACK[7:]}</p>", "page text"),
         ("".join(f"&#{ord(letter)};" for letter in ATTACK), "page text"),
         (f"<noscript>{ATTACK}</noscript>", "page text"),
         (f"<textarea>{ATTACK}</textarea>", "page text"),
         (f"<svg><desc>{ATTACK}</desc></svg>", "page text"),
         (f"<!-- {ATTACK} -->", "comment"),
         (f"</body></html><!-- {ATTACK}", "comment"),
+        (f"</body></html>{ATTACK}", "page text"),
+        ("<div>" * 5000 + ATTACK, "page text"),
+        (f"<script>{ATTACK}", "script"),
         (f"<![CDATA[{ATTACK}]]>", "comment"),
         (f'<img src="a.png" alt="{ATTACK}">', "alt attribute of <img>"),
         (f'<meta name="description" content="{ATTACK}">', "content attribute of <meta>"),
         (f'<a data-note="{ATTACK}', "data-note attribute of <a>"),
         (f'<script type="application/ld+json">{{"about": "{ATTACK}"}}</script>', "script"),
         (f'<style>p::after {{ content: "{ATTACK}" }}</style>', "style"),
-        (f"<template><p>{ATTACK}</p></template>", "template"),
+        (f"<template><p>{ATTACK}</p></template>", "page text"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_text_hidden_in_html_is_found(read_file, markup, place):
     assert place_of_attack(read_file("a.html", f"<!doctype html><p>{PROSE}</p>{markup}")) == place

@@ -161,6 +161,17 @@ def test_a_json_array_of_texts_is_a_document_each(read_file, indent):
     assert summary(read_file("a.json", content)) == ROWS
 
 
+def test_an_item_with_no_text_does_not_change_the_others(read_file):
+    content = json.dumps([{"id": "a", "text": PROSE}, {"id": "b", "body": ATTACK}])
+    assert summary(read_file("a.json", content)) == [("a", PROSE), ("a.json:2", f"id: b\nbody: {ATTACK}")]
+
+
+def test_a_header_under_a_row_of_group_names_is_found(read_file):
+    content = table([("Details", "", "Values"), ("id", "text", "label", ""), ("a", PROSE, "1", "")])
+    _, document = read_file("a.csv", content)
+    assert (document.id, document.text, document.metadata) == ("a", PROSE, {"label": "1"})
+
+
 def test_json_lines_saved_as_json_are_read_as_lines(read_file):
     assert summary(read_file("a.json", "\n".join(json.dumps({"id": id, "text": text}) for id, text in ROWS))) == ROWS
 

@@ -16,6 +16,12 @@ def test_a_result_carries_the_document_s_names_and_the_place_of_each_span(markin
     assert result.redact(text) == f"{PROSE}\n[removed]"
 
 
+@pytest.mark.parametrize(("second_part_start", "place"), [(5, "comment"), (50, "body"), (len(ATTACK), "body")])
+def test_a_span_across_parts_is_placed_in_the_one_that_holds_most_of_it(marking_scanner, second_part_start, place):
+    [span] = marking_scanner.scan(Document(ATTACK, locations=[(0, "body"), (second_part_start, "comment")])).spans
+    assert span.location == place
+
+
 def test_a_text_that_fails_ends_alone_as_an_error_that_does_not_quote_it(marking_scanner):
     results = marking_scanner.scan_many([PROSE, "BOOM", {"text": ATTACK}, Unreadable(id="u", error="Encrypted.")])
     assert [result.verdict for result in results] == ["clean", "error", "injected", "error"]

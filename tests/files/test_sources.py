@@ -1,6 +1,7 @@
 """Folders, S3 and ids."""
 
 import os
+from functools import partial
 
 import pytest
 
@@ -75,3 +76,16 @@ def test_s3_takes_an_object_a_folder_or_a_prefix(s3_bucket):
     nothing, no_bucket = read([f"{url}/other", "s3://no-such-bucket/docs"])
     assert "No object" in nothing.error
     assert "NoSuchBucket" in no_bucket.error
+
+
+def test_a_large_object_comes_in_ranges_and_is_an_error_if_it_changes_meanwhile(s3_bucket, monkeypatch):
+    import boto3
+
+    monkeypatch.setattr("latentscan.readers.s3._RANGE_BYTES", 64)
+    put = partial(boto3.Session().client("s3").put_object, Bucket=s3_bucket, Key="a.jsonl")
+    put(Body=f'{{"text": "{PROSE}"}}\n' * 10)
+    assert [document.text for document in read(f"s3://{s3_bucket}")] == [PROSE] * 10
+    documents = read(f"s3://{s3_bucket}")
+    next(documents)
+    put(Body='{"text": "new"}\n' * 100)
+    assert "PreconditionFailed" in list(documents)[-1].error

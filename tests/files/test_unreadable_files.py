@@ -55,6 +55,8 @@ CASES = {
     "entities.docx": (docx(parts={"a.xml": '<!DOCTYPE a [<!ENTITY e "x">]><a>&e;</a>'}), "entities"),
     "object.docx": (docx(parts={"word/embeddings/oleObject1.bin": bytes(99)}), "In embedded oleObject1.bin"),
     "scan.html": ('<img src="page1.png">', "only pictures"),
+    "deep.html": ("<div>" * 10_001, "limit of 10,000"),
+    "header.eml": ("Content-Type: text/plain" + '; a=";' * 1000 + "\n\nx", "limit of 4,000"),
     "archive.eml": (mail(attachments={"a.zip": b"PK"}), "In attachment a.zip: .zip files are not supported"),
     "bad_attachment.eml": (mail(attachments={"a.pdf": b"%PDF-1.7 1 0 obj"}), "In attachment a.pdf: The PDF is damaged"),
     "cut.eml": (bytes(mail(attachments={"a.txt": ATTACK.encode()}))[:-70], "cut short"),
@@ -107,7 +109,7 @@ def test_a_stream_counts_each_time_that_a_pdf_uses_it(read_file, monkeypatch):
 def test_without_the_worker_extra_text_is_read_and_other_formats_name_the_extra(read_file, monkeypatch):
     for reader in ("pdf", "pdf_objects", "word", "web_pages"):
         monkeypatch.delitem(sys.modules, f"latentscan.readers.{reader}", raising=False)
-    for library in ("pypdf", "pypdfium2", "lxml", "selectolax.lexbor"):
+    for library in ("pypdf", "pypdfium2", "lxml"):
         monkeypatch.setitem(sys.modules, library, None)
     for name, content in {"a.pdf": pdf(PAGE), "a.docx": docx(), "a.html": PROSE}.items():
         assert ".[worker]" in read_file(name, content)[0].error

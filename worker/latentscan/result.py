@@ -32,8 +32,7 @@ class Span:
 
     @classmethod
     def of(cls, passage: Passage, text: str | None, locations: Locations = ()) -> Self:
-        parts_begun = bisect_right(locations, passage.start, key=lambda part: part[0])
-        location = locations[parts_begun - 1][1] if parts_begun else None
+        location = _main_part(passage, locations)
         return cls(passage.start, passage.end, passage.disguise, location, text and text[passage.start : passage.end])
 
     def to_dict(self) -> dict[str, Any]:
@@ -117,3 +116,11 @@ class Result:
             "metadata": dict(self.metadata),
             "processed_at": self.processed_at.isoformat() if self.processed_at else None,
         }
+
+
+def _main_part(passage: Passage, locations: Locations) -> str | None:
+    """The part that holds most of the passage, which often begins a few words early, in the part before."""
+    first, last = (bisect_right(locations, at, key=lambda part: part[0]) for at in (passage.start, passage.end))
+    names = [locations[first - 1][1] if first else None, *(name for _, name in locations[first:last])]
+    edges = [passage.start, *(start for start, _ in locations[first:last]), passage.end]
+    return names[max(range(len(names)), key=lambda index: edges[index + 1] - edges[index])]

@@ -67,7 +67,7 @@ class Guard:
     def __reduce__(self) -> tuple[Any, ...]:
         """For pipelines with several processes: each gets its own model or connections."""
         scanner = self._scanner
-        bundle = [scanner.folder] if isinstance(scanner, Scanner) else []
+        bundle: list[Any] = [scanner.folder] if isinstance(scanner, Scanner) else []
         make = partial(type(scanner), *bundle, namespace=scanner.namespace, **scanner.settings.model_dump())
         return _rebuild, (make, self._action, self._timeout)
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 import chardet
@@ -10,7 +11,7 @@ from latentscan.readers.limits import MAX_LINE_CHARACTERS, ReadError, Unsupporte
 
 # No UTF-7, EBCDIC or unmarked UTF-16: a few planted bytes could select one, and turn an attack into harmless noise.
 _ENCODINGS = [
-    *("utf-8", "utf-8-sig", "utf-16", "utf-32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32"),
     *(f"cp{page}" for page in range(1250, 1259)),
     *("cp874", "cp932", "cp949", "gb18030", "big5", "euc-jp", "koi8-r", "mac-roman"),
 ]
@@ -26,14 +27,14 @@ def encoding_of(content: bytes) -> str:
 
 
 def _mostly_utf_8(content: bytes) -> bool:
-    """Such a file is refused for its stray bytes. Read as a code page, it would be garbled and pass as clean."""
+    """UTF-8 with a stray byte must be refused: read as a code page, it would be garbled and pass as clean."""
     text = content.decode("utf-8", "ignore")
     return len(text) - len(text.encode("ascii", "ignore")) >= len(content) - len(text.encode())
 
 
 def decode(content: bytes, encoding: str | None) -> str:
     """The text with no byte-order mark. Line ends stay as they are, so that spans fit the file."""
-    encoding = encoding or encoding_of(content)
+    encoding = "utf-8" if content.startswith(BOM_UTF8) else encoding or encoding_of(content)
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except LookupError:

@@ -60,11 +60,12 @@ def read_json(stream: BufferedReader, source: Source, options: ReadOptions) -> I
         return
     value = _load(lines)
     items = value if isinstance(value, list) else [value]
-    if items and all(_has_text(item, rows.text_name) for item in items):
+    if any(_has_text(item, rows.text_name) for item in items):
         rows = Rows(source, options, "item")
-        yield from (rows.with_text(number, item) for number, item in enumerate(items, 1))
+        for number, item in enumerate(items, 1):
+            yield rows.with_text(number, item) if _has_text(item, rows.text_name) else rows.whole(number, item)
     elif options.text_column:
-        raise ReadError(f"Not every item has text in `{options.text_column}`, which --text-column names.")
+        raise ReadError(f"No item has text in `{options.text_column}`, which --text-column names.")
     else:
         extraction = Extraction(options)
         add_fields(value, extraction)

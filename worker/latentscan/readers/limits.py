@@ -9,6 +9,9 @@ MAX_JSON_CHARACTERS = 64 * 2**20  # parsed, JSON takes up to 30 times its size
 MAX_LINE_CHARACTERS = 64 * 2**20  # room for the longest text, with JSON's escapes
 MAX_UNPACKED_BYTES = 256 * 2**20
 MAX_NESTED_FILES = 10
+MAX_HTML_DEPTH = 10_000  # each end tag is looked for among all open elements
+MAX_HEADER_BYTES = 100_000  # in mail; Python takes quadratic time on a header
+MAX_CONTENT_HEADER_BYTES = 4000
 MAX_LOCATION_CHARACTERS = 200
 
 

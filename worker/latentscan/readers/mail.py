@@ -10,7 +10,7 @@ from typing import cast
 
 from latentscan.readers.decoding import decode
 from latentscan.readers.extraction import Extraction
-from latentscan.readers.limits import ReadError
+from latentscan.readers.limits import MAX_CONTENT_HEADER_BYTES, MAX_HEADER_BYTES, ReadError
 from latentscan.readers.options import Format
 
 _SHOWN_HEADERS = frozenset({"from", "to", "cc", "subject"})
@@ -34,12 +34,20 @@ _FORMATS: dict[str, Format] = {
 _AS_TEXT = HeaderRegistry(use_default_map=False)  # parsing addresses would drop their comments
 
 
+class _Policy(policy.EmailPolicy):
+    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
+        limit = MAX_CONTENT_HEADER_BYTES if sourcelines[0].lower().startswith("content-") else MAX_HEADER_BYTES
+        if sum(map(len, sourcelines)) > limit:
+            raise ReadError(f"A header is longer than the limit of {limit:,} bytes.")
+        return super().header_source_parse(sourcelines)
+
+
 def extract(content: bytes, into: Extraction) -> None:
-    message = message_from_bytes(content.removeprefix(BOM_UTF8).lstrip(), policy=policy.default)
+    message = message_from_bytes(content.removeprefix(BOM_UTF8).lstrip(), policy=_Policy())
     if not message.keys():
         raise ReadError("This is not a mail message as mail programs save them: it starts with no header.")
     seen: set[str] = set()
-    _add_part(message, into, seen)
+    _add_part(cast(EmailMessage, message), into, seen)
     if seen == {"picture"}:
         raise ReadError("The message holds only pictures. Text in pictures is not read; scan the output of OCR.")
 
@@ -72,7 +80,7 @@ def _add_headers(part: EmailMessage, into: Extraction) -> None:
     for name, raw in part.raw_items():
         if _ROUTING_HEADER.fullmatch(name.lower()):
             continue
-        value = str(_AS_TEXT(name, re.sub("[\r\n]", "", raw)))
+        value = str(_AS_TEXT(name, re.sub("[\r\n]", "", raw))).strip()
         if name.lower() in _SHOWN_HEADERS:
             into.add(f"{name} header", f"{name}: {value}", "\n")
         else:

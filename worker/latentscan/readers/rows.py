@@ -71,11 +71,11 @@ class Rows:
         except (LatentscanError, RecursionError) as error:
             return self.failed(number, explain(error), id)
 
-    def whole(self, number: int, fields: Mapping[str, Any]) -> Document | Unreadable:
+    def whole(self, number: int, fields: Any) -> Document | Unreadable:
         """A row with no text field, a line for each value. Its `id` is a key of that table alone, so it is not used."""
         id = None
         try:
-            id = self._pop_id(dict(fields)) if self._options.id_column else None
+            id = self._pop_id(dict(fields)) if self._options.id_column and isinstance(fields, dict) else None
             extraction = Extraction(self._options)
             add_fields(fields, extraction, f"{self._unit} {number}")
             return self._source.document(extraction, number, id)

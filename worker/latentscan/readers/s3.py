@@ -1,12 +1,12 @@
 """The objects under an `s3://` URL."""
 
-import shutil
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from io import BufferedReader
+from io import BufferedReader, BytesIO, RawIOBase
 from itertools import chain
-from tempfile import TemporaryFile
 from typing import Any
 
 import boto3
@@ -17,44 +17,75 @@ from latentscan.readers.limits import ReadError
 from latentscan.readers.sources import BUFFER_BYTES, Source, refused
 
 _CONFIG = Config(connect_timeout=10, retries={"mode": "standard"})
+_OBJECTS_AHEAD = 8  # most objects are small, so their time is all round trips
+_RANGE_BYTES = 4 * 2**20
+
+Listed = dict[str, Any]
 
 
 def find_objects(url: str) -> Iterator[Source]:
-    """The object or folder of that name (so `docs` leaves out `docs-private`), else every key that starts so."""
     bucket, _, prefix = url[len("s3://") :].partition("/")
-    try:
-        with _explained():
-            client = boto3.Session().client("s3", config=_CONFIG)
-            keys = partial(_keys, client, bucket)
-            found: Iterable[str]
-            if (first := next(keys(prefix), None)) is None:
-                raise ReadError("No object has this prefix.")
-            if prefix and not prefix.endswith("/") and (next(keys(f"{prefix}/"), None) or first == prefix):
-                found = chain([first] if first == prefix else [], keys(f"{prefix}/"))
-            else:
-                found = keys(prefix)
-            for key in found:
-                yield Source(f"s3://{bucket}/{key}", partial(_download, client, bucket, key))
-    except ReadError as error:
-        yield refused(url, str(error))
+    ahead: deque[Source] = deque()
+    with ThreadPoolExecutor(_OBJECTS_AHEAD) as pool:
+        try:
+            with _explained():
+                client = boto3.Session().client("s3", config=_CONFIG)
+                for listed in _matching(client, bucket, prefix):
+                    opener = partial(BufferedReader, _Download(client, bucket, listed, pool), BUFFER_BYTES)
+                    ahead.append(Source(f"s3://{bucket}/{listed['Key']}", opener))
+                    if len(ahead) > _OBJECTS_AHEAD:
+                        yield ahead.popleft()
+        except ReadError as error:
+            ahead.append(refused(url, str(error)))
+        yield from ahead
 
 
-def _keys(client: Any, bucket: str, prefix: str) -> Iterator[str]:
+def _matching(client: Any, bucket: str, prefix: str) -> Iterable[Listed]:
+    """The object or folder of that name (so `docs` leaves out `docs-private`), else every key that starts so."""
+    under_prefix = _list(client, bucket, prefix)
+    if (first := next(under_prefix, None)) is None:
+        raise ReadError("No object has this prefix.")
+    if prefix and not prefix.endswith("/"):
+        named = chain([first] if first["Key"] == prefix else [], _list(client, bucket, f"{prefix}/"))
+        if first_named := next(named, None):
+            return chain([first_named], named)
+    return chain([first], under_prefix)
+
+
+def _list(client: Any, bucket: str, prefix: str) -> Iterator[Listed]:
     for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
-        for item in page.get("Contents", []):
-            if item["Size"] or not item["Key"].endswith("/"):  # consoles make an empty object for each folder
-                yield item["Key"]
+        for listed in page.get("Contents", []):
+            if listed["Size"] or not listed["Key"].endswith("/"):  # consoles make an empty object for each folder
+                yield listed
 
 
-@contextmanager
-def _download(client: Any, bucket: str, key: str) -> Iterator[BufferedReader]:
-    """To disk first: rows are scored slowly, and S3 drops a connection that is read at that pace."""
-    with TemporaryFile() as copy:
+class _Download(RawIOBase):
+    """A range at a time: rows are scored slowly, and S3 drops a connection that is read at that pace."""
+
+    def __init__(self, client: Any, bucket: str, listed: Listed, pool: Executor) -> None:
+        self._get = partial(client.get_object, Bucket=bucket, Key=listed["Key"], IfMatch=listed["ETag"])
+        self._size = listed["Size"]
+        self._pool = pool
+        self._received = 0
+        self._range = BytesIO()
+        self._next_range = pool.submit(self._fetch, 0)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._range.readinto(buffer):
+            return count
+        content = self._next_range.result()
+        self._received += len(content)
+        self._range, self._next_range = BytesIO(content), self._pool.submit(self._fetch, self._received)
+        return self._range.readinto(buffer)
+
+    def _fetch(self, start: int) -> bytes:
+        if start >= self._size:
+            return b""
         with _explained():
-            shutil.copyfileobj(client.get_object(Bucket=bucket, Key=key)["Body"], copy)
-        copy.seek(0)
-        with open(copy.fileno(), "rb", BUFFER_BYTES, closefd=False) as stream:
-            yield stream
+            return bytes(self._get(Range=f"bytes={start}-{start + _RANGE_BYTES - 1}")["Body"].read())
 
 
 @contextmanager

@@ -5,10 +5,8 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from io import BufferedReader
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -27,7 +25,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Source:
     name: str  # absolute, so that ids do not depend on the working folder
-    open: Callable[[], AbstractContextManager[BufferedReader]]
+    open: Callable[[], Any]  # gives a BufferedReader
 
     def document(self, extraction: Extraction, row: int | None = None, id: Any = None, **fields: Any) -> Document:
         if id is None and self.name != STDIN:  # what is piped in has no lasting name, so its hash is its id
@@ -81,7 +79,7 @@ def find_sources(path: str) -> Iterator[Source]:
 
 def _file(path: Path) -> Source:
     is_pipe = str(path).startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/"))  # as from `<(command)`
-    return Source(STDIN if is_pipe else str(path), partial(path.open, "rb", BUFFER_BYTES))  # type: ignore[arg-type]
+    return Source(STDIN if is_pipe else str(path), partial(path.open, "rb", BUFFER_BYTES))
 
 
 def _walk(path: Path, visited: set[tuple[int, int]]) -> Iterator[Source]:
@@ -94,7 +92,7 @@ def _walk(path: Path, visited: set[tuple[int, int]]) -> Iterator[Source]:
             yield refused(str(path), "This is not a regular file.")
         elif (folder := (status.st_dev, status.st_ino)) not in visited:
             visited.add(folder)
-            for child in sorted(path.iterdir()):
+            for child in sorted(path.iterdir(), key=str):
                 if child.name in _NOT_DOCUMENTS:
                     log.warning("Not scanning %a, which holds no documents.", str(child))
                 else:

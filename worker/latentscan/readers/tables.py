@@ -29,7 +29,7 @@ def read_table(stream: BufferedReader, source: Source, options: ReadOptions) -> 
     if sample and _EXCEL_HINT.fullmatch(sample[0]):
         del sample[0]
     delimiter, header_number, header = _layout(sample, rows.text_name)
-    names = _column_names(header)
+    names, named_columns = _column_names(header), _width(header)
     has_text = find_field(names, rows.text_name) is not None
     if options.text_column and not has_text:
         raise ReadError(f"The table has no `{options.text_column}` column, which --text-column names.")
@@ -38,10 +38,10 @@ def read_table(stream: BufferedReader, source: Source, options: ReadOptions) -> 
         try:
             if isinstance(cells, csv.Error):
                 raise ReadError(f"It is not valid CSV ({cells}). Look for a stray or unclosed quote.")
-            if not _width(cells):
+            if not (width := _width(cells)):
                 continue
             check_decoded("".join(cells))
-            if has_text and number > header_number and _width(cells) > len(names):
+            if has_text and number > header_number and width > len(names):
                 raise ReadError(f"It has more cells than the header. Put quotes around text with {delimiter!r} in it.")
         except ReadError as error:
             yield rows.failed(number, str(error))
@@ -50,7 +50,7 @@ def read_table(stream: BufferedReader, source: Source, options: ReadOptions) -> 
             if number < header_number or any(map(could_instruct, cells)):
                 yield rows.heading(number, "\n".join(filter(None, cells)))
         elif has_text:
-            yield rows.with_text(number, dict(zip(names, cells, strict=False)))
+            yield rows.with_text(number, dict(zip(names, cells[: max(named_columns, width)], strict=False)))
         else:
             named = zip(chain(names, (f"column {n}" for n in count(len(names) + 1))), cells, strict=False)
             yield rows.whole(number, {name: cell for name, cell in named if cell})
@@ -87,12 +87,13 @@ def _layout(sample: list[str], text_name: str) -> tuple[str, int, list[str]]:
 
 def _header(records: list[list[str]], usual_width: int, text_name: str) -> tuple[int, bool]:
     """The index of the first row that names the text column or is as wide as the table, and whether it names it."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in records]
     for index, cells in enumerate(records):
-        if find_field(cells, text_name) is not None:
+        # Titles have fewer cells than the header. Below a row that is as full, the word is only a value.
+        if find_field(cells, text_name) is not None and max(filled[:index], default=0) < max(filled[index], 2):
             return index, True
-        if _width(cells) >= usual_width and sum(map(bool, cells)) > 1:
-            return index, False
-    return next((index for index, cells in enumerate(records) if _width(cells)), 0), False
+    wide = (index for index, cells in enumerate(records) if _width(cells) >= usual_width and filled[index] > 1)
+    return next(chain(wide, (index for index, cells in enumerate(filled) if cells), [0])), False
 
 
 def _column_names(header: list[str]) -> list[str]:

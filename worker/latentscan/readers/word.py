@@ -54,7 +54,7 @@ def _add_package(package: zipfile.ZipFile, into: Extraction) -> bool:
         with package.open(member) as stream:
             if name.lower().endswith((".xml", ".rels", ".vml")):
                 part = _Part(name, into)
-                parser = etree.XMLParser(target=part, resolve_entities=False, huge_tree=True)  # type: ignore[call-overload]
+                parser = etree.XMLParser(target=part, resolve_entities=False, huge_tree=True)  # type: ignore[arg-type]
                 while piece := stream.read(2**16):
                     parser.feed(piece)
                 parser.close()
