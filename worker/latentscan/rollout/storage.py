@@ -110,9 +110,10 @@ class Bucket:
 
     def prepare_to_write(self) -> None:
         """Some S3 servers accept the conditions and ignore them, which would lose an operator's change in silence."""
-        key = "conditional-write-check"
-        self._put(key, b"")
-        if self._put(key, b"", IfNoneMatch="*") or self._put(key, b"", IfMatch=f'"{"0" * 32}"'):
+        # Not empty: after an empty PUT, some releases of boto3 give its status to the next request too.
+        key, content = "conditional-write-check", b"check"
+        self._put(key, content)
+        if self._put(key, content, IfNoneMatch="*") or self._put(key, content, IfMatch=f'"{"0" * 32}"'):
             raise LatentscanError(
                 "This S3 server ignores conditional writes (If-Match, If-None-Match), so it cannot hold a registry. "
                 "Use one that honours them, or a folder."
