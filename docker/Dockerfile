@@ -10,6 +10,7 @@ RUN pip wheel --no-deps --wheel-dir /wheel /source
 FROM ${PYTHON_IMAGE} AS base
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 RUN useradd --uid 10001 --create-home latentscan
+COPY --chmod=644 docker/seed_registry.py /
 WORKDIR /home/latentscan
 HEALTHCHECK --interval=30s --timeout=20s --start-period=5m CMD ["latentscan", "health"]
 ENTRYPOINT ["latentscan"]

@@ -3,9 +3,8 @@
 name: latentscan
 
 x-latentscan: &latentscan
-  image: latentscan:cpu
   build: {context: .., dockerfile: docker/Dockerfile, target: cpu}
-  pull_policy: build # never a stranger's image of the same name
+  pull_policy: build # so that `up` follows the checkout
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -81,7 +80,6 @@ services:
     <<: *latentscan
     entrypoint: [python, /seed_registry.py]
     command: []
-    configs: [{source: seed-registry, target: /seed_registry.py}]
     healthcheck: {disable: true}
     depends_on:
       s3: {condition: service_healthy}
@@ -92,7 +90,6 @@ services:
   worker-gpu:
     <<: *worker
     profiles: [gpu]
-    image: latentscan:cuda
     build: {context: .., dockerfile: docker/Dockerfile, target: cuda}
     deploy:
       resources:
@@ -107,6 +104,5 @@ configs:
       appendfsync always
       save ""
       maxmemory-policy noeviction
-  seed-registry: {file: seed_registry.py}
 
 volumes: {cache: {}, postgres: {}, redis: {}, s3: {}}

@@ -99,3 +99,10 @@ def test_another_users_folder_is_refused(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "geteuid", lambda: tmp_path.stat().st_uid + 1)
     with pytest.raises(LatentscanError, match="belongs to another user"):
         Redis(tmp_path)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root runs Postgres as another user")
+def test_root_is_told_when_postgres_is_installed_where_only_root_can_go(monkeypatch, tmp_path):
+    monkeypatch.setattr(programs, "postgres_folder", lambda: tmp_path)
+    with pytest.raises(LatentscanError, match="other users cannot reach its programs"):
+        Postgres(tmp_path).start()

@@ -4,6 +4,7 @@ import os
 import pwd
 import shutil
 import signal
+import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ class Postgres(Server):
             os.chown(self._data, account.pw_uid, account.pw_gid)
             # The account may not enter the folders above, such as /root, so it goes in by the open descriptor.
             data = OWN_DESCRIPTORS / str(data_descriptor)
+            _require_open_to_all(programs.postgres_folder())
 
         version_file = self._data / "cluster" / "PG_VERSION"
         if not version_file.exists():
@@ -77,6 +79,14 @@ class Postgres(Server):
         except psycopg.OperationalError:
             return False
         return True
+
+
+def _require_open_to_all(folder: Path) -> None:
+    if not all(each.stat().st_mode & stat.S_IXOTH for each in (folder, *folder.parents)):
+        raise LatentscanError(
+            f"Postgres does not run as root, and other users cannot reach its programs in {folder}. "
+            "Install it in a folder that they can enter, or run as an ordinary user."
+        )
 
 
 def _unprivileged_account() -> pwd.struct_passwd:
