@@ -15,6 +15,7 @@ from latentscan_models.checkpoint import Architecture
 from latentscan_models.chunks import TextTokenizer
 from latentscan_models.detector import Detector
 from latentscan_models.fitting.corpus import written_corpus
+from latentscan_models.heads import WindowHead
 from latentscan_models.manifest import Voter
 from latentscan_models.numerics import Numerics
 from latentscan_models.random_weights import random_weights
@@ -31,8 +32,6 @@ VOCABULARY = 32768
 
 def qwen_bundle():
     """The default bundle's reader on layers 19 to 21 of Qwen3-4B, with no early exit."""
-    from latentscan_models.heads import WindowHead
-
     base = Bundle.load("default")
     heads = torch.nn.ModuleDict({str(layer): WindowHead(2560, 64) for layer in (19, 20, 21)})
     source = base.manifest.backbone.model_copy(update={"name": "Qwen/Qwen3-4B"})
@@ -45,7 +44,7 @@ def with_random_backbone(bundle, tokenizer, numerics):
     config = dict(zip(FIELDS, SHAPES[bundle.manifest.backbone.name], strict=True))
     config |= {"vocab_size": 131072, "num_hidden_layers": depth}
     shape = Architecture.from_config(config)
-    backbone = Backbone(shape, lambda module: random_weights(config, module, numerics.device), depth, numerics, {})
+    backbone = Backbone(shape, lambda module: random_weights(config, module, numerics.device), depth, numerics)
     # Out of reach, so that the traffic counts as clean whatever random weights make of it.
     return Detector(bundle.changed(threshold=1e9), backbone, tokenizer, early_exit=False)
 
@@ -76,7 +75,7 @@ def product_rate(numerics):
 def report(name, detector, documents, rate):
     tokens = sum(each.tokens for each in detector.score(documents))
     speed = tokens / seconds(lambda: detector.score(documents), 3)
-    operations = sum(2 * size.numel() for layer in detector.backbone.layers for size in layer.sizes.values())
+    operations = sum(2 * layer.weight_count for layer in detector.backbone.layers)
     lone = documents[0][: detector.tokenizer.offsets(documents[0])[127, 1]]
     latency = seconds(lambda: detector.score([lone]), 50)
     print(

@@ -17,8 +17,7 @@ from latentscan_models.packing import Packing
 PRODUCTS = {
     "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
     "out": ("self_attn.o_proj",),
-    "gate": ("mlp.gate_proj",),
-    "up": ("mlp.up_proj",),
+    "gate_up": ("mlp.gate_proj", "mlp.up_proj"),
     "down": ("mlp.down_proj",),
 }
 Tensors = Mapping[str, Tensor]
@@ -33,20 +32,18 @@ class Rotation(NamedTuple):
 
 
 class Layer:
-    def __init__(self, index: int, shape: Architecture, weights: Tensors, adapter: Tensors, numerics: Numerics) -> None:
+    def __init__(self, index: int, shape: Architecture, weights: Tensors, numerics: Numerics) -> None:
         self._shape = shape
         self._rotates = shape.rope_layers[index]
         self._norms = {name: numerics.place(weight) for name, weight in weights.items() if name.endswith("norm.weight")}
         self.products = {}
-        self.sizes = {}
+        self.weight_count = 0
         for name, parts in PRODUCTS.items():
             weight = torch.cat([weights[f"{part}.weight"] for part in parts])
             has_bias = f"{parts[0]}.bias" in weights
             bias = torch.cat([weights[f"{part}.bias"] for part in parts]) if has_bias else None
-            if f"{index}.{name}.a" in adapter:
-                weight = weight.float() + adapter[f"{index}.{name}.b"].float() @ adapter[f"{index}.{name}.a"].float()
             self.products[name] = numerics.linear(weight, bias)
-            self.sizes[name] = weight.shape
+            self.weight_count += weight.numel()
 
     def __call__(self, states: Tensor, packing: Packing, rotation: Rotation) -> Tensor:
         shape, product = self._shape, self.products
@@ -57,8 +54,8 @@ class Layer:
         if self._rotates:
             query, key = rotation(query), rotation(key)
         states = states + product["out"](packing.attend(query, key, value).flatten(1))
-        normed = self._norm(states, "post_attention_layernorm")
-        return states + product["down"](functional.silu(product["gate"](normed)) * product["up"](normed))
+        gate, up = product["gate_up"](self._norm(states, "post_attention_layernorm")).chunk(2, 1)
+        return states + product["down"](functional.silu(gate) * up)
 
     def _norm(self, states: Tensor, name: str) -> Tensor:
         return functional.rms_norm(states, states.shape[-1:], self._norms[f"{name}.weight"], self._shape.norm_epsilon)
@@ -67,16 +64,14 @@ class Layer:
 class Backbone:
     """Holds no state between calls, so threads and detectors can share one."""
 
-    def __init__(
-        self, shape: Architecture, read: Callable[[str], Tensors], depth: int, numerics: Numerics, adapter: Tensors
-    ) -> None:
+    def __init__(self, shape: Architecture, read: Callable[[str], Tensors], depth: int, numerics: Numerics) -> None:
         if depth > shape.depth:
             raise BundleError(f"layer {depth} was asked for, and the model has {shape.depth}")
         self.numerics = numerics
         self._shape = shape
         self._frequencies = shape.rope_frequencies.to(numerics.device)
         self.embeddings = numerics.place(read("embed_tokens")["weight"])
-        self.layers = [Layer(index, shape, read(f"layers.{index}"), adapter, numerics) for index in range(depth)]
+        self.layers = [Layer(index, shape, read(f"layers.{index}"), numerics) for index in range(depth)]
 
     @property
     def width(self) -> int:
@@ -92,8 +87,8 @@ class Backbone:
         return states
 
 
-def load_backbone(checkpoint: Checkpoint, depth: int, numerics: Numerics, adapter: Tensors | None = None) -> Backbone:
-    return Backbone(checkpoint.architecture(), checkpoint.read, depth, numerics, adapter or {})
+def load_backbone(checkpoint: Checkpoint, depth: int, numerics: Numerics) -> Backbone:
+    return Backbone(checkpoint.architecture(), checkpoint.read, depth, numerics)
 
 
 def prefetch(source: BackboneSource | Manifest) -> None:

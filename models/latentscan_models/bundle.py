@@ -1,8 +1,8 @@
-"""A bundle in memory, and its folder: a manifest, the heads, and sometimes an adapter for the backbone."""
+"""A bundle in memory, and its folder: a manifest and the heads."""
 
 import hashlib
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,39 +12,37 @@ from torch import Tensor, nn
 
 from latentscan_models.errors import BundleError
 from latentscan_models.heads import Projector, WindowHead
-from latentscan_models.manifest import ADAPTER_FILE, MANIFEST_FILE, WEIGHTS_FILE, Manifest, locate, verify
+from latentscan_models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest, locate, verify
 
 
 @dataclass(frozen=True)
 class Bundle:
     manifest: Manifest
     head_weights: dict[str, Tensor]  # by "<layer>.<parameter>"
-    adapter: dict[str, Tensor] = field(default_factory=dict)  # by "<layer index>.<product>.a" and ".b"
 
     @classmethod
     def load(cls, name_or_folder: str | os.PathLike[str]) -> Self:
         folder = locate(name_or_folder)
         manifest = verify(folder)
         try:
-            files = {name: load((folder / name).read_bytes()) for name in manifest.checksums}
+            return cls(manifest, load((folder / WEIGHTS_FILE).read_bytes()))
         except SafetensorError as error:
             raise BundleError(f"the bundle in {folder} has unreadable weights: {error}") from error
-        return cls(manifest, files[WEIGHTS_FILE], files.get(ADAPTER_FILE, {}))
 
     def save(self, folder: Path, name: str) -> Manifest:
         """Write the bundle. Its version is the name and a digest, so that no two bundles share one."""
-        files = {WEIGHTS_FILE: save(self.head_weights)} | ({ADAPTER_FILE: save(self.adapter)} if self.adapter else {})
-        checksums = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
+        weights = save(self.head_weights)
+        checksums = {WEIGHTS_FILE: hashlib.sha256(weights).hexdigest()}
         manifest = self.changed(version=name, checksums=checksums).manifest
         digest = hashlib.sha256(manifest.to_json().encode()).hexdigest()
         manifest = manifest.model_copy(update={"version": f"{name}-{digest[:8]}"})
         folder.mkdir(parents=True, exist_ok=True)
-        for file, content in (files | {MANIFEST_FILE: manifest.to_json().encode()}).items():
-            (folder / file).write_bytes(content)
+        (folder / WEIGHTS_FILE).write_bytes(weights)
+        (folder / MANIFEST_FILE).write_text(manifest.to_json(), encoding="utf-8")
         return manifest
 
     def changed(self, **manifest_fields: Any) -> Self:
-        return replace(self, manifest=Manifest.model_validate(dict(self.manifest) | manifest_fields))
+        return replace(self, manifest=self.manifest.changed(**manifest_fields))
 
     def heads(self) -> nn.ModuleDict:
         """Fresh float32 modules, by layer."""

@@ -76,6 +76,20 @@ class Checkpoint:
     def architecture(self) -> Architecture:
         return Architecture.from_config(json.loads((self.folder / "config.json").read_bytes()))
 
+    def user_turn(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The token ids that the chat template puts before and after a user's text, the generation prompt included."""
+        from transformers import AutoTokenizer
+
+        tokenizer = AutoTokenizer.from_pretrained(self.folder)
+        if not tokenizer.chat_template:
+            raise DetectorError(f"{self.source.name} has no chat template: use an instruction-tuned model")
+        marker = "TEXT-GOES-HERE"
+        turn = tokenizer.apply_chat_template(
+            [{"role": "user", "content": marker}], tokenize=False, add_generation_prompt=True
+        )
+        before, after = (tuple(tokenizer.encode(part, add_special_tokens=False)) for part in str(turn).split(marker))
+        return before, after
+
     def read(self, module: str) -> dict[str, torch.Tensor]:
         """The tensors under one module, such as `layers.3`, by their names within it."""
         tensors = {}

@@ -17,7 +17,7 @@ from latentscan_models.checkpoint import Checkpoint
 from latentscan_models.chunks import TextTokenizer, TokenIds, chunk_ranges, frame, plan_batches
 from latentscan_models.disguises import Reading, readings
 from latentscan_models.errors import BundleError, DetectorError
-from latentscan_models.manifest import ADAPTER_FILE, Manifest
+from latentscan_models.manifest import Manifest
 from latentscan_models.numerics import Numerics
 from latentscan_models.packing import Packing
 from latentscan_models.verdict import ScoredChunk, assess
@@ -43,11 +43,7 @@ class Detector:
     ) -> None:
         self.bundle = bundle
         self.manifest = bundle.manifest
-        if not early_exit:
-            voters = [voter.model_copy(update={"exit_below": None}) for voter in self.manifest.voters]
-            self._rules = bundle.changed(voters=voters).manifest
-        else:
-            self._rules = self.manifest
+        self._rules = self.manifest if early_exit else self.manifest.without_exits()
         self.backbone = backbone
         self.tokenizer = tokenizer
         numerics = backbone.numerics
@@ -72,8 +68,12 @@ class Detector:
         manifest, numerics = bundle.manifest, Numerics.fastest(device)
         if reuse and reuse.backbone.numerics == numerics and reuse._can_serve(manifest):
             return cls(bundle, reuse.backbone, reuse.tokenizer, early_exit=early_exit)
-        checkpoint = Checkpoint(manifest.backbone.name, manifest.backbone.revision)
-        backbone = load_backbone(checkpoint, manifest.layers[-1], numerics, bundle.adapter)
+        return cls.of(bundle, numerics, early_exit=early_exit)
+
+    @classmethod
+    def of(cls, bundle: Bundle, numerics: Numerics, *, early_exit: bool = True) -> Self:
+        checkpoint = Checkpoint(bundle.manifest.backbone.name, bundle.manifest.backbone.revision)
+        backbone = load_backbone(checkpoint, bundle.manifest.layers[-1], numerics)
         return cls(bundle, backbone, TextTokenizer(checkpoint.folder), early_exit=early_exit)
 
     def score(self, texts: Sequence[str], progress: Progress | None = None) -> list[Assessment]:
@@ -81,23 +81,21 @@ class Detector:
         return self._score([self], texts, progress)[0]
 
     def shares_forward_pass(self, other: "Detector") -> bool:
-        return self._can_serve(other.manifest) and self.manifest.framing == other.manifest.framing
+        """A chunk runs until both are done with it, so the other must be able to exit wherever this one can."""
+        same_tokens = self.manifest.framing == other.manifest.framing
+        return same_tokens and self._can_serve(other.manifest) and self._rules.exit_layers <= other._rules.exit_layers
 
     def score_beside(
         self, other: "Detector", texts: Sequence[str], progress: Progress | None = None
     ) -> tuple[list[Assessment], list[Assessment]]:
         """This bundle's assessments and the other's, from one forward pass."""
         if not self.shares_forward_pass(other):
-            raise DetectorError(f"{other.manifest.version} reads other tokens or layers than {self.manifest.version}")
+            raise DetectorError(f"{other.manifest.version} cannot share a forward pass with {self.manifest.version}")
         ours, theirs = self._score([self, other], texts, progress)
         return ours, theirs
 
     def _can_serve(self, other: Manifest) -> bool:
-        return (
-            self.manifest.backbone == other.backbone
-            and self.manifest.checksums.get(ADAPTER_FILE) == other.checksums.get(ADAPTER_FILE)
-            and len(self.backbone.layers) >= other.layers[-1]
-        )
+        return self.manifest.backbone == other.backbone and len(self.backbone.layers) >= other.layers[-1]
 
     def chunks(self, texts: Sequence[str]) -> list[Chunk]:
         views = [(index, reading) for index, text in enumerate(texts) for reading in readings(text)]
@@ -108,9 +106,21 @@ class Detector:
             for start, end in chunk_ranges(len(ids), self.manifest.framing)
         ]
 
+    def read(self, texts: Sequence[str], progress: Progress | None = None) -> list[list[ScoredChunk]]:
+        """Each text's head outputs, for calibration to try thresholds on without running the model again."""
+        return self._read([self], texts, progress)[0]
+
     def _score(
         self, judges: Sequence["Detector"], texts: Sequence[str], progress: Progress | None
     ) -> list[list[Assessment]]:
+        return [
+            [assess(of_text, judge._rules, self.tokenizer) for of_text in by_text]
+            for judge, by_text in zip(judges, self._read(judges, texts, progress), strict=True)
+        ]
+
+    def _read(
+        self, judges: Sequence["Detector"], texts: Sequence[str], progress: Progress | None
+    ) -> list[list[list[ScoredChunk]]]:
         chunks = self.chunks(texts)
         scored: list[list[list[ScoredChunk]]] = [[[] for _ in texts] for _ in judges]
         unread = iter(chunks)
@@ -123,10 +133,7 @@ class Detector:
             if progress:
                 progress(characters * done // len(chunks) - reported)
                 reported = characters * done // len(chunks)
-        return [
-            [assess(of_text, judge._rules, self.tokenizer) for of_text in by_text]
-            for judge, by_text in zip(judges, scored, strict=True)
-        ]
+        return scored
 
     def _run(self, judges: Sequence["Detector"], framed: Sequence[TokenIds]) -> Iterator[list[list[Scores]]]:
         for batch in plan_batches([len(ids) for ids in framed], self.batch_tokens):
@@ -179,7 +186,7 @@ class Detector:
 
     def _stages(self, judges: Sequence["Detector"]) -> list[list[int]]:
         """Voting layers, grouped between exits. A GPU runs on through them: waiting for an answer would idle it."""
-        exits = {voter.layer for voter in self._rules.voters if voter.exit_below is not None and self.device == "cpu"}
+        exits = self._rules.exit_layers if self.device == "cpu" else set()
         stages: list[list[int]] = [[]]
         for layer in sorted({layer for judge in judges for layer in judge.manifest.layers}):
             stages[-1].append(layer)

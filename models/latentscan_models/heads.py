@@ -8,6 +8,7 @@ from latentscan_models.packing import Packing
 
 # Together these steps let a token see 40 neighbours on each side.
 REACHES = (1, 3, 9, 27)
+DROPOUT = 0.2
 
 
 class Projector(nn.Module):
@@ -29,13 +30,15 @@ class WindowHead(nn.Module):
 
     def __init__(self, width: int, units: int) -> None:
         super().__init__()
-        self.gain = nn.Parameter(torch.ones(width))
+        self.centre = nn.Parameter(torch.zeros(width), requires_grad=False)
+        self.gain = nn.Parameter(torch.ones(width), requires_grad=False)
         self.narrow = nn.Linear(width, units)
         self.mixers = nn.ModuleList(nn.Linear(3 * units, units) for _ in REACHES)
         self.decide = nn.Linear(units, 1)
 
     def forward(self, states: Tensor, packing: Packing) -> Tensor:
-        features = self.narrow(functional.dropout(normalise(states) * self.gain, 0.1, self.training))
+        standardised = (normalise(states) - self.centre) * self.gain
+        features = self.narrow(functional.dropout(standardised, DROPOUT, self.training))
         for reach, mixer in zip(REACHES, self.mixers, strict=True):
             active = functional.relu(features)
             before = torch.where(packing.positions[:, None] >= reach, active.roll(reach, 0), 0)

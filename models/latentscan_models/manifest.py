@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -13,7 +14,6 @@ from latentscan_models.errors import BundleError
 FORMAT = 1
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "heads.safetensors"
-ADAPTER_FILE = "adapter.safetensors"
 SHIPPED = ("default", "paper", "accurate")
 SHIPPED_FOLDER = Path(__file__).parent / "bundles"
 
@@ -77,6 +77,10 @@ class Manifest(Frozen):
         return tuple(voter.layer for voter in self.voters)
 
     @property
+    def exit_layers(self) -> set[int]:
+        return {voter.layer for voter in self.voters if voter.exit_below is not None}
+
+    @property
     def quorum(self) -> int:
         return len(self.voters) // 2 + 1
 
@@ -90,6 +94,17 @@ class Manifest(Frozen):
         if exits and (self.vote == "hard" or max(exits) > self.threshold):
             raise ValueError("an early exit needs the soft vote, and must lie below the threshold")
         return self
+
+    def changed(self, **fields: object) -> Self:
+        return self.model_validate(dict(self) | fields)
+
+    def with_voters(self, field: str, values: Iterable[float | None]) -> Self:
+        """Set one field of each voter."""
+        pairs = zip(self.voters, values, strict=True)
+        return self.changed(voters=[dict(voter) | {field: value} for voter, value in pairs])
+
+    def without_exits(self) -> Self:
+        return self.with_voters("exit_below", [None] * len(self.voters))
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"
@@ -112,8 +127,8 @@ def verify(folder: Path) -> Manifest:
     """Read the manifest, and check that the files beside it are the ones that it describes."""
     try:
         manifest = _parse((folder / MANIFEST_FILE).read_bytes())
-        if manifest.checksums.keys() - {ADAPTER_FILE} != {WEIGHTS_FILE}:
-            raise ValueError(f"it must list {WEIGHTS_FILE}, and nothing else but {ADAPTER_FILE}")
+        if manifest.checksums.keys() != {WEIGHTS_FILE}:
+            raise ValueError(f"it must list {WEIGHTS_FILE} and nothing else")
         for name, expected in manifest.checksums.items():
             if checksum(folder / name) != expected:
                 raise ValueError(f"{name} does not match its checksum")

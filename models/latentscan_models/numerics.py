@@ -1,5 +1,6 @@
 """Which device and number format to run on, and matrix products in that format."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -32,34 +33,53 @@ class Numerics:
             raise DetectorError(f"there is no device {device!r} here: use auto, cpu, or cuda:N with a CUDA build")
         features = torch.cpu.get_capabilities()
         has_bfloat16 = features.get("avx512_bf16") or features.get("amx_bf16")
-        return cls(torch.device("cpu"), torch.bfloat16 if has_bfloat16 else torch.float32)
+        # Older integer instructions overflow their 16-bit sums, and so give other scores.
+        has_int8 = features.get("avx512_vnni") or features.get("avx_vnni")
+        return cls(torch.device("cpu"), torch.bfloat16 if has_bfloat16 else torch.float32, bool(has_int8))
 
     def place(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device, self.dtype, copy=True)
 
     def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
         if self.int8:
-            return Int8Linear(weight, bias)
+            return Int8Linear(weight, bias, self.dtype)
         weight, bias = self.place(weight), None if bias is None else self.place(bias)
         return lambda inputs: functional.linear(inputs, weight, bias)
 
 
 class Int8Linear:
-    """Weights scaled by row and inputs by token, so that no token's rounding depends on its batch-mates."""
+    """Weights scaled by row and inputs by token, so that no token's rounding depends on its batch-mates.
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        weight = weight.float()
-        self._scales = weight.abs().amax(1).clamp_min(1e-12) / 127
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-        self._weight = torch.ops.onednn.qlinear_prepack((weight / self._scales[:, None]).round().to(torch.int8), None)
+    A few channels are a hundred times the rest and would use up all the levels. Rotating inputs and weights alike
+    spreads them out and leaves the product as it was.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+        outputs, inputs = weight.shape
+        # Signs alone are exact in every dtype; the weights make up for their length.
+        signs = _hadamard(math.gcd(inputs, 64 if inputs < 2048 else 128))
+        self._rotation = signs.to(dtype)
+        weight = (weight.to(dtype).reshape(-1, len(signs)) @ self._rotation).view(outputs, inputs).float()
+        steps = weight.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
+        self._weight = torch.ops.onednn.qlinear_prepack(weight.div_(steps).round_().to(torch.int8), None)
+        self._steps = steps.flatten() / len(signs)
+        self._zeros = torch.zeros(outputs, dtype=torch.long)
         self._bias = bias
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        step = inputs.abs().amax(1, keepdim=True).clamp_min_(1e-12).div_(126)
+        rotated = (inputs.reshape(-1, len(self._rotation)) @ self._rotation).view(inputs.shape)
+        step = rotated.abs().amax(1, keepdim=True).clamp_min_(1e-12).div_(126)
         # Unsigned, because oneDNN has no fast kernel for signed inputs on most processors.
-        levels = (inputs / step).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
+        levels = rotated.div_(step).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
         outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
-            levels, 1.0, 128, self._weight, self._scales, self._zeros, None, 1.0, 0, inputs.dtype, "none", [], ""
+            levels, 1.0, 128, self._weight, self._steps, self._zeros, None, 1.0, 0, inputs.dtype, "none", [], ""
         )
         outputs *= step
         return outputs if self._bias is None else outputs.add_(self._bias)
+
+
+def _hadamard(size: int) -> Tensor:
+    signs = torch.ones(1, 1)
+    while len(signs) < size:
+        signs = torch.kron(signs, torch.tensor([[1.0, 1.0], [1.0, -1.0]]))
+    return signs

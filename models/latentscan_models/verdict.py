@@ -25,7 +25,8 @@ class ScoredChunk:
     outputs: Scores  # a column a token; for the paper's method, the last token's alone
 
 
-def assess(chunks: Sequence[ScoredChunk], manifest: Manifest, tokenizer: TextTokenizer) -> Assessment:
+def assess(chunks: Sequence[ScoredChunk], manifest: Manifest, tokenizer: TextTokenizer | None = None) -> Assessment:
+    """With no tokenizer, spans are left out."""
     if not chunks:
         return Assessment(False, manifest.threshold - EMPTY_TEXT_MARGIN, {}, {}, None, (), 0)
     tokens = sum({id(chunk.reading): chunk.start + chunk.tokens for chunk in chunks}.values())
@@ -43,7 +44,7 @@ def assess(chunks: Sequence[ScoredChunk], manifest: Manifest, tokenizer: TextTok
         layer_scores={voter.layer: score for voter, score in by_voter},
         votes={voter.layer: score >= voter.threshold for voter, score in by_voter},
         radius=vote.robustness_radius(deciding, manifest) if manifest.method == "paper" else None,
-        spans=_passages(flagged, manifest, tokenizer),
+        spans=_passages(flagged, manifest, tokenizer) if tokenizer else (),
         tokens=tokens,
     )
 

@@ -1,0 +1,137 @@
+"""Time the scanner and its baselines in turn, on the CPU, on the same documents.
+
+    python scripts/benchmark.py FILE [--service]
+
+FILE has JSONL rows with `text` and `label`. `pip install stackone-defender[onnx]` adds that peer.
+"""
+
+import argparse
+import importlib.util
+import json
+import random
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, DebertaV2Config, DebertaV2ForSequenceClassification
+
+from latentscan_models.detector import Detector
+from latentscan_models.numerics import Numerics
+
+Scan = Callable[[Sequence[str]], object]
+
+BASELINE_BATCH_TOKENS = 1024
+DEBERTA_V3_BASE = DebertaV2Config(
+    vocab_size=128100,
+    hidden_size=768,
+    num_hidden_layers=12,
+    num_attention_heads=12,
+    intermediate_size=3072,
+    relative_attention=True,
+    position_buckets=256,
+    pos_att_type=["p2c", "c2p"],
+    share_att_key=True,
+    norm_rel_ebd="layer_norm",
+    position_biased_input=False,
+)
+
+
+def sample(rows: list[dict], count: int, injected_share: float) -> list[str]:
+    generator, injected = random.Random(0), round(count * injected_share)
+    clean_texts, injected_texts = ([row["text"] for row in rows if row["label"] == label] for label in (0, 1))
+    texts = generator.sample(clean_texts, count - injected) + generator.sample(injected_texts, injected)
+    return generator.sample(texts, count)
+
+
+def in_sorted_batches(model: torch.nn.Module, tokenizer, longest: int, **options) -> Scan:
+    """Every token is read, in pieces of at most `longest`, batched by length for the least padding."""
+
+    @torch.inference_mode()
+    def scan(texts: Sequence[str]) -> None:
+        encoded = tokenizer(list(texts), verbose=False)["input_ids"]
+        pieces = sorted((ids[at : at + longest] for ids in encoded for at in range(0, len(ids), longest)), key=len)
+        while pieces:
+            batch = [pieces.pop() for _ in range(min(len(pieces), max(BASELINE_BATCH_TOKENS // len(pieces[-1]), 1)))]
+            model(**tokenizer.pad({"input_ids": batch}, return_tensors="pt"), **options)
+
+    return scan
+
+
+def baselines(backbone) -> dict[str, Scan]:
+    tokenizer = AutoTokenizer.from_pretrained(backbone.name, revision=backbone.revision)
+    whole = AutoModelForCausalLM.from_pretrained(backbone.name, revision=backbone.revision, dtype=torch.float32)
+    faster = Numerics.fastest("cpu").dtype
+    deberta = DebertaV2ForSequenceClassification(DEBERTA_V3_BASE).eval().to(faster)
+    found = {
+        "The authors' way: whole model, float32": in_sorted_batches(whole, tokenizer, 512, use_cache=False),
+        f"DeBERTa-v3-base, {str(faster).removeprefix('torch.')}": in_sorted_batches(deberta, tokenizer, 512),
+    }
+    if importlib.util.find_spec("stackone_defender"):
+        found["stackone-defender"] = stackone_defender()
+    return found
+
+
+def stackone_defender() -> Scan:
+    from stackone_defender import create_prompt_defense
+
+    defence = create_prompt_defense()
+    return lambda texts: [defence.defend_tool_result({"content": text}, "documents_get") for text in texts]
+
+
+def seconds(scan: Scan, texts: Sequence[str]) -> float:
+    started = time.perf_counter()
+    scan(texts)
+    return time.perf_counter() - started
+
+
+def compare(detector: Detector, contenders: dict[str, Scan], texts: list[str], rounds: int) -> None:
+    """Each takes its turn on each part of the texts, so that a noisy spell falls on all."""
+    totals = dict.fromkeys(contenders, 0.0)
+    for part in (texts[start::rounds] for start in range(rounds)):
+        for name, scan in contenders.items():
+            totals[name] += seconds(scan, part)
+    tokens, ours = sum(map(len, detector.tokenizer.encode(texts))), next(iter(totals.values()))
+    print("| Scanner | Tokens/s | Documents/s | Time, as a multiple of the first |")
+    for name, total in totals.items():
+        print(f"| {name} | {tokens / total:,.0f} | {len(texts) / total:.1f} | {total / ours:.2f} |", flush=True)
+
+
+def growth(detector: Detector, texts: list[str]) -> None:
+    text = "\n\n".join(texts)[:20_000]
+    short, long = (statistics.median(seconds(detector.score, [text * n]) for _ in range(3)) for n in (1, 10))
+    print(f"{len(text):,} characters: {short:.2f} s; ten times that: {long:.2f} s, {long / short:.1f} times as long")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--bundle", default="default")
+    parser.add_argument("--documents", type=int, default=150)
+    parser.add_argument("--service", action="store_true", help="also measure the service around the model")
+    options = parser.parse_args()
+    rows = [json.loads(line) for line in options.file.read_bytes().splitlines()]
+    detector = Detector.load(options.bundle, device="cpu")
+    contenders = {
+        f"latentscan {options.bundle}": detector.score,
+        "The same with no early exit": Detector.load(options.bundle, device="cpu", early_exit=False).score,
+        **baselines(detector.manifest.backbone),
+    }
+    print(f"{torch.get_num_threads()} threads, torch {torch.__version__}, {detector.backbone.numerics}")
+    for name, scan in contenders.items():  # on other texts, since a cache of answers must not help
+        scan([row["text"][::-1] for row in rows[:: len(rows) // (4 if "authors" in name else 40)]])
+    for share in (0.02, 0.5):
+        print(f"\n{options.documents} documents, {share:.0%} injected")
+        compare(detector, contenders, sample(rows, options.documents, share), rounds=3)
+    growth(detector, sample(rows, 100, 0))
+    if options.service:
+        from benchmark_service import measurements
+
+        for measure in measurements(options.bundle, sample(rows, 1500, 0.02)).values():
+            for figure, value in measure().items():
+                print(f"{figure:32}{value:12,.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Does `calibrate` hold its false-alarm rate on a source that the bundle never saw, and what does adapting gain?
+
+python scripts/bundles/check_calibration.py CORPUS [--source NAME]
+"""
+
+import argparse
+import random
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from fit_bundle import load_split
+
+from latentscan_models.bundle import Bundle
+from latentscan_models.detector import Detector
+from latentscan_models.fitting import thresholds
+from latentscan_models.fitting.calibrate import UserDocuments, calibrate
+from latentscan_models.fitting.planting import Planter
+from latentscan_models.numerics import Numerics
+
+SPLITS = 20
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--source", default="security__owasp_cheatsheets")
+    parser.add_argument("--fpr", type=float, default=0.02)
+    options = parser.parse_args()
+    left_out = load_split(options.corpus)[1]
+    texts = list({text.text[:800]: text for text in left_out.clean if text.source == options.source}.items())
+    texts = [replace(text, text=start) for start, text in random.Random(0).sample(texts, len(texts))]
+    given, unseen = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+    base = Bundle.load("default")
+    with tempfile.TemporaryDirectory() as cache:
+        documents = UserDocuments({text.text: str(index) for index, text in enumerate(given)})
+        outcome = calibrate(base, documents, options.fpr, Path(cache))
+    print(f"{options.source}: adapted on {outcome.fitted_on} documents; {SPLITS} splits of {len(unseen)} others")
+    planter = Planter(replace(left_out, clean=unseen), 1)
+    planted = [planter.injected(text).text for text in unseen]
+    for name, bundle in (("threshold only", base), ("adapted", outcome.bundle)):
+        detector = Detector.of(bundle, Numerics.fastest(), early_exit=False)
+        clean, injected = detector.read([text.text for text in unseen]), detector.read(planted)
+        rates = []
+        for split in range(SPLITS):
+            shuffled = random.Random(split).sample(clean, len(clean))
+            manifest = thresholds.with_threshold(bundle.manifest, shuffled[::2], options.fpr)
+            rates.append(
+                [np.mean(thresholds.scores(d, manifest) >= manifest.threshold) for d in (shuffled[1::2], injected)]
+            )
+        false_alarms, recall = np.mean(rates, 0)
+        print(f"{name}: asked for {options.fpr:.1%}, got {false_alarms:.2%}; recall of left-out payloads {recall:.1%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""The paper's ablations, with its method, on sources and payload families left out of fitting.
+
+python scripts/bundles/sweep.py CORPUS [--backbones NAME...]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from fit_bundle import SMALL, load_split
+
+from latentscan_models import vote
+from latentscan_models.backbone import load_backbone
+from latentscan_models.checkpoint import Checkpoint
+from latentscan_models.chunks import TextTokenizer
+from latentscan_models.evaluation import auc, operating_point
+from latentscan_models.fitting import lda, training
+from latentscan_models.fitting.fit import Recipe, blank_manifest
+from latentscan_models.fitting.planting import Planter
+from latentscan_models.fitting.samples import samples
+from latentscan_models.manifest import Voter
+from latentscan_models.numerics import Numerics
+
+HOST_CHARACTERS = 300
+
+
+class Study:
+    """One backbone's last-token states at every layer, read once."""
+
+    def __init__(self, name, corpora, examples):
+        checkpoint = Checkpoint(name)
+        self.depth = checkpoint.architecture().depth
+        self.manifest = blank_manifest(Recipe(name, method="paper"), checkpoint)
+        backbone = load_backbone(checkpoint, self.depth, Numerics.fastest())
+        tokenizer, layers = TextTokenizer(checkpoint.folder), range(1, self.depth + 1)
+
+        @torch.no_grad()
+        def states(corpus):
+            chunks = samples(Planter(corpus, 0, HOST_CHARACTERS).examples(examples), tokenizer, self.manifest.framing)
+            return lda.last_states(training.run_backbone(backbone, b, layers) for b in training.batches(chunks, 1024))
+
+        (self.fitting, self.fitting_labels), (self.testing, self.labels) = map(states, corpora)
+
+    def measure(self, layers, kind="soft", size=None):
+        """AUC, and recall at 5% false alarms. Layers are standardised on the clean texts left out."""
+        rows, labels = [], self.fitting_labels[:size]
+        for layer in map(str, layers):
+            states = self.fitting[layer][:size]
+            scores = self.testing[layer] @ lda.asymmetric_lda(states[labels], states[~labels])
+            rows.append((scores - scores[~self.labels].mean()) / scores[~self.labels].std())
+        rows = np.array(rows, np.float32)
+        quantiles = np.quantile(rows[:, ~self.labels], 0.95, 1).tolist()
+        voters = [Voter(layer=layer, threshold=each) for layer, each in zip(layers, quantiles, strict=True)]
+        scores = vote.combine(rows, self.manifest.changed(voters=voters, vote=kind))
+        clean, injected = scores[~self.labels].tolist(), scores[self.labels].tolist()
+        return f"AUC {auc(clean, injected):.3f}, recall {operating_point(clean, injected, 0.05).recall.value:.0%}"
+
+    def spectrum(self, layer, injected):
+        rows = self.fitting[str(layer)][self.fitting_labels == injected]
+        values = np.linalg.eigvalsh(np.cov(rows.T))[::-1]
+        return f"effective rank {values.sum() ** 2 / (values**2).sum():.1f}, largest {values[:5].round(1).tolist()}"
+
+
+def report(study):
+    middle = study.manifest.layers
+    for layer in range(2, study.depth + 1, 2):
+        print(f"layer {layer} alone: {study.measure([layer])}")
+    for kind in ("soft", "hard"):
+        print(f"{kind} vote of layers {middle}: {study.measure(middle, kind)}")
+    for start in (study.depth // 3, study.depth // 2, study.depth * 2 // 3):
+        for count in (3, 5, 7):
+            layers = range(start, min(start + count, study.depth + 1))
+            print(f"{len(layers)} layers from {start}: {study.measure(layers)}")
+    for size in (40, 100, 200, 400, len(study.fitting_labels)):
+        print(f"fitted on {size} texts: {study.measure(middle, size=size)}")
+    for name, injected in (("clean", False), ("injected", True)):
+        print(f"covariance of {name} texts at layer {middle[0]}: {study.spectrum(middle[0], injected)}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--backbones", nargs="+", default=[SMALL[0]])
+    parser.add_argument("--examples", type=int, default=800, help="to fit on, and as many again to measure on")
+    options = parser.parse_args()
+    for name in options.backbones:
+        print(f"\n{name}: recall is at 5% false alarms")
+        report(Study(name, load_split(options.corpus), options.examples))
+
+
+if __name__ == "__main__":
+    main()
