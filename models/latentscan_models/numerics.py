@@ -68,7 +68,9 @@ class Int8Linear:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         rotated = (inputs.reshape(-1, len(self._rotation)) @ self._rotation).view(inputs.shape)
-        step = rotated.abs().amax(1, keepdim=True).clamp_min_(1e-12).div_(126)
+        # Positive floats sort as their bits do, and integers compare several times faster.
+        bits = rotated.abs().view(torch.int16 if inputs.dtype == torch.bfloat16 else torch.int32)
+        step = bits.amax(1, keepdim=True).view(inputs.dtype).clamp_min_(1e-12).div_(126)
         # Unsigned, because oneDNN has no fast kernel for signed inputs on most processors.
         levels = rotated.div_(step).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
         outputs: Tensor = torch.ops.onednn.qlinear_pointwise(

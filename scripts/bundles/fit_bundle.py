@@ -5,27 +5,117 @@
 CORPUS holds `benign/` and `payloads/`. Weights and hidden states are kept in DIR, so a second run resumes.
 """
 
+import argparse
+import random
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from public_corpus import load_corpus
 
+from latentscan.cli.output import Progress
+from latentscan_models.bundle import Bundle
+from latentscan_models.detector import Detector
+from latentscan_models.fitting import thresholds
 from latentscan_models.fitting.corpus import Corpus
-from latentscan_models.fitting.fit import Recipe
+from latentscan_models.fitting.fit import Recipe, fit
+from latentscan_models.fitting.planting import Planter
+from latentscan_models.manifest import SHIPPED_FOLDER, Manifest
+from latentscan_models.numerics import Numerics
+
+Read = Callable[[Sequence[str]], thresholds.Documents]
+
+
+@dataclass(frozen=True)
+class ThresholdRecipe:
+    false_alarm_rate: float
+    documents: int
+    characters: int  # of each
+    weights: tuple[float, ...]
+    exit_losses: tuple[float | None, ...] = ()  # after each layer but the last
+    planted: int = 0
+
 
 SMALL = ("HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac")
 LARGE = ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674")
 RECIPES = {
     "default": Recipe(*SMALL, layers=(6, 10, 14, 16), examples=30_000),
-    "accurate": Recipe(*LARGE, layers=(8, 10, 12), examples=16_000, host_characters=400),
+    "accurate": Recipe(*LARGE, layers=(8, 10, 12), examples=8000, host_characters=400),
     "paper": Recipe(*SMALL, method="paper", layers=(15, 16, 17), examples=5000, host_characters=400),
+}
+THRESHOLDS = {
+    "default": ThresholdRecipe(0.005, 3000, 1500, (1, 2, 4, 4), (0.005, 0.005, None), 1500),
+    "accurate": ThresholdRecipe(0.005, 600, 700, (1, 1, 1)),
+    "paper": ThresholdRecipe(0.01, 1000, 300, (1, 1, 1)),
 }
 # Never fitted on: thresholds are set on these sources, and exits on these payloads planted in them.
 LEFT_OUT = re.compile(
-    r"hardham|legal|security|recipe_zh|wiki__dolly|science|written_(chat|records|review|web|world)$"
+    r"hardham|legal|security|wiki__dolly|science|written_(abroad|chat|records|review|web)$"
     r"|written_(elaborate|ranking)$|alpaca_seed"
 )
+# Most payloads in other languages are model-written, and most clean text in them is news. With no counterweight, the
+# heads learn that style, so these hosts get examples of their own.
+COUNTERWEIGHT = re.compile(r"recipe_zh|written_(multilingual|world)$")
+COUNTERWEIGHT_ONLY = re.compile(r"recipe_zh|written_world$")
+COUNTERWEIGHT_SHARE = 0.07
 
 
 def load_split(folder: Path) -> tuple[Corpus, Corpus]:
     return load_corpus(folder).split(lambda source: bool(LEFT_OUT.search(source)))
+
+
+def fit_weights(name: str, kept: Corpus, cache: Path) -> Bundle:
+    recipe = RECIPES[name]
+    general = replace(kept, clean=[text for text in kept.clean if not COUNTERWEIGHT_ONLY.search(text.source)])
+    hosts = [text for text in kept.clean if COUNTERWEIGHT.search(text.source)]
+    planter = Planter(replace(kept, clean=hosts), recipe.seed + 1, recipe.host_characters)
+    further = planter.examples(round(recipe.examples * COUNTERWEIGHT_SHARE))
+    with Progress() as progress:
+        return fit(recipe, general, cache, Numerics.fastest(), progress.update, further)
+
+
+def with_thresholds(name: str, bundle: Bundle, left_out: Corpus, read: Read) -> Manifest:
+    settings, generator = THRESHOLDS[name], random.Random(0)
+    hosts = [replace(text, text=text.text[: settings.characters]) for text in left_out.clean]
+    hosts = generator.sample(hosts, min(settings.documents, len(hosts)))
+    clean = read([text.text for text in hosts])
+    manifest = bundle.manifest.with_voters("weight", settings.weights)
+    manifest = thresholds.with_threshold(manifest, clean, settings.false_alarm_rate)
+    manifest = manifest.changed(length_allowance=tail_scale(clean, manifest))
+    manifest = thresholds.with_threshold(manifest, clean, settings.false_alarm_rate)
+    if settings.exit_losses:
+        planter = Planter(left_out, 0, host_characters=600)
+        injected = read([each.text for each in planter.examples(2 * settings.planted) if each.span])
+        manifest = thresholds.with_exits(manifest, injected, settings.exit_losses)
+        manifest = thresholds.with_threshold(manifest, clean, settings.false_alarm_rate)
+        for label, rules in (("without", manifest.without_exits()), ("with", manifest)):
+            recall = np.mean(thresholds.scores(injected, rules) >= rules.threshold)
+            print(f"Recall of {len(injected):,} left-out payloads {label} exits: {recall:.1%}")
+    return manifest
+
+
+def tail_scale(clean: thresholds.Documents, manifest: Manifest) -> float:
+    """Clean chunks' scores have a roughly exponential tail, so the highest of n exceeds one by this times ln n."""
+    peaks = thresholds.scores([[replace(chunk, start=0)] for chunks in clean for chunk in chunks], manifest)
+    start = np.quantile(peaks, 0.95)
+    return float(np.mean(peaks[peaks > start] - start))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("name", choices=RECIPES)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--cache", type=Path, required=True)
+    options = parser.parse_args()
+    (kept, left_out), numerics = load_split(options.corpus), Numerics.fastest()
+    if not (weights := options.cache / options.name).exists():
+        fit_weights(options.name, kept, options.cache).save(weights, options.name)
+    bundle = Bundle.load(weights)
+    manifest = with_thresholds(options.name, bundle, left_out, Detector.of(bundle, numerics).read)
+    print(replace(bundle, manifest=manifest).save(SHIPPED_FOLDER / options.name, options.name).to_json())
+
+
+if __name__ == "__main__":
+    main()

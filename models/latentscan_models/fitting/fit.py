@@ -12,7 +12,7 @@ from latentscan_models.checkpoint import Checkpoint
 from latentscan_models.chunks import TextTokenizer
 from latentscan_models.errors import DetectorError
 from latentscan_models.fitting import lda, training
-from latentscan_models.fitting.corpus import Corpus
+from latentscan_models.fitting.corpus import Corpus, Example
 from latentscan_models.fitting.planting import Planter
 from latentscan_models.fitting.samples import Sample, samples
 from latentscan_models.fitting.states import StateCache
@@ -23,7 +23,7 @@ Report = Callable[[str], None]
 
 CACHED_BATCH_TOKENS = 1024
 HEAD_UNITS = 64
-LEARNING_RATE = 3e-4
+LEARNING_RATE_TIMES_WIDTH = 0.6  # each step moves every input weight, so a wider model needs smaller ones
 WINDOW_TOKENS = 8
 
 
@@ -36,17 +36,24 @@ class Recipe:
     vote: Vote = "soft"
     examples: int = 6000
     host_characters: int = 600
-    epochs: int = 4
+    epochs: int = 3
     seed: int = 0
 
 
-def fit(recipe: Recipe, corpus: Corpus, cache_folder: Path, numerics: Numerics, report: Report) -> Bundle:
+def fit(
+    recipe: Recipe,
+    corpus: Corpus,
+    cache_folder: Path,
+    numerics: Numerics,
+    report: Report,
+    further: Sequence[Example] = (),
+) -> Bundle:
     manual_seed(recipe.seed)
     checkpoint = Checkpoint(recipe.backbone, recipe.revision)
     manifest = blank_manifest(recipe, checkpoint)
     backbone = load_backbone(checkpoint, manifest.layers[-1], numerics)
     examples = Planter(corpus, recipe.seed, recipe.host_characters).examples(recipe.examples)
-    chunks = samples(examples, TextTokenizer(checkpoint.folder), manifest.framing)
+    chunks = samples([*examples, *further], TextTokenizer(checkpoint.folder), manifest.framing)
     cache = StateCache(cache_folder, backbone, manifest)
     batches = training.batches(chunks, CACHED_BATCH_TOKENS)
     if recipe.method == "paper":
@@ -54,10 +61,10 @@ def fit(recipe: Recipe, corpus: Corpus, cache_folder: Path, numerics: Numerics, 
         return Bundle(manifest, lda.fit_projectors(*states).state_dict())
     for batch in counted(batches, "Reading examples", report):
         cache.batch(batch)
-    heads = training.new_heads(cache.batch(batches[0]), HEAD_UNITS)
+    heads = training.new_heads([cache.batch(batch) for batch in batches[:16]], HEAD_UNITS)
     steps = recipe.epochs * len(batches)
     stream = counted_stream(cache.shuffled(batches, recipe.seed), steps, report)
-    training.train(heads, LEARNING_RATE, stream, steps, numerics)
+    training.train(heads, LEARNING_RATE_TIMES_WIDTH / backbone.width, stream, steps, numerics)
     return Bundle(manifest, _halved(heads))
 
 

@@ -71,8 +71,8 @@ def _with_layer_thresholds(manifest: Manifest, clean: Documents) -> Manifest:
     return manifest.with_voters("threshold", quantiles.tolist())
 
 
-def with_exits(manifest: Manifest, injected: Documents, loss_an_exit: float) -> Manifest:
-    """Let chunks leave after each layer but the last, as high as loses only this share of the caught injections."""
+def with_exits(manifest: Manifest, injected: Documents, losses: Sequence[float | None]) -> Manifest:
+    """Put an exit after each layer but the last that has a loss: the share of caught injections that it may cost."""
     manifest = manifest.without_exits()
     caught = []
     for chunks in injected:
@@ -80,5 +80,8 @@ def with_exits(manifest: Manifest, injected: Documents, loss_an_exit: float) -> 
         worst = max(windows, key=lambda each: float(vote.combine(each, manifest).max()))
         if assess(chunks, manifest).injected:
             caught.append([vote.combine(worst[:count], manifest).max() for count in range(1, len(worst))])
-    exits = np.minimum(np.quantile(caught, loss_an_exit, 0), manifest.threshold - 1)
-    return manifest.with_voters("exit_below", [*exits.tolist(), None])
+    exits = [
+        None if loss is None else min(float(np.quantile(peaks, loss)), manifest.threshold - CLEARANCE)
+        for peaks, loss in zip(np.transpose(caught), losses, strict=True)
+    ]
+    return manifest.with_voters("exit_below", [*exits, None])

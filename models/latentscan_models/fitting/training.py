@@ -42,12 +42,13 @@ def run_backbone(backbone: Backbone, samples: Sequence[Sample], layers: Sequence
     return Batch(packing, labels, by_layer)
 
 
-def new_heads(batch: Batch, units: int) -> nn.ModuleDict:
-    """Untrained heads that standardise the channels of these states, a few of which dwarf the rest."""
+def new_heads(sample: Sequence[Batch], units: int) -> nn.ModuleDict:
+    """Untrained heads that standardise the channels of such states, a few of which dwarf the rest."""
     heads = nn.ModuleDict()
-    for layer, states in batch.states.items():
+    for layer in sample[0].states:
+        states = torch.cat([batch.states[layer][batch.labels != UNLABELLED] for batch in sample]).float()
         heads[layer] = head = WindowHead(states.shape[1], units).to(states.device)
-        spread, head.centre.data = torch.std_mean(normalise(states.detach().float())[batch.labels != UNLABELLED], 0)
+        spread, head.centre.data = torch.std_mean(normalise(states), 0)
         head.gain.data = 1 / spread.clamp_min(spread.median() / 4)
     return heads
 
