@@ -9,11 +9,11 @@ from torch.nn import functional
 
 from latentscan_models.checkpoint import Architecture, Checkpoint
 from latentscan_models.errors import BundleError
-from latentscan_models.manifest import BackboneSource, Manifest
-from latentscan_models.numerics import Numerics
+from latentscan_models.manifest import BackboneSource
+from latentscan_models.numerics import Numerics, gated
 from latentscan_models.packing import Packing
 
-# Each of a layer's matrix products, and the checkpoint's matrices that are stacked to make it.
+# A layer's matrices, grouped by the input that they share.
 PRODUCTS = {
     "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
     "out": ("self_attn.o_proj",),
@@ -25,10 +25,14 @@ Tensors = Mapping[str, Tensor]
 
 class Rotation(NamedTuple):
     cosine: Tensor
-    signed_sine: Tensor
+    sine: Tensor  # for half a head
 
     def __call__(self, heads: Tensor) -> Tensor:
-        return torch.addcmul(heads * self.cosine, heads.roll(heads.shape[-1] // 2, -1), self.signed_sine)
+        rotated = heads * self.cosine
+        (first, second), (new_first, new_second) = heads.chunk(2, -1), rotated.chunk(2, -1)
+        new_first.addcmul_(second, self.sine, value=-1)
+        new_second.addcmul_(first, self.sine)
+        return rotated
 
 
 class Layer:
@@ -36,26 +40,24 @@ class Layer:
         self._shape = shape
         self._rotates = shape.rope_layers[index]
         self._norms = {name: numerics.place(weight) for name, weight in weights.items() if name.endswith("norm.weight")}
-        self.products = {}
-        self.weight_count = 0
-        for name, parts in PRODUCTS.items():
-            weight = torch.cat([weights[f"{part}.weight"] for part in parts])
-            has_bias = f"{parts[0]}.bias" in weights
-            bias = torch.cat([weights[f"{part}.bias"] for part in parts]) if has_bias else None
-            self.products[name] = numerics.linear(weight, bias)
-            self.weight_count += weight.numel()
+        self._products = {
+            name: numerics.products(
+                [weights[f"{part}.weight"] for part in parts], [weights.get(f"{part}.bias") for part in parts]
+            )
+            for name, parts in PRODUCTS.items()
+        }
+        self.weight_count = sum(weight.numel() for weight in weights.values())
 
     def __call__(self, states: Tensor, packing: Packing, rotation: Rotation) -> Tensor:
-        shape, product = self._shape, self.products
-        heads = product["qkv"](self._norm(states, "input_layernorm")).view(len(states), -1, shape.head_size)
-        query, key, value = heads.split([shape.query_heads, shape.key_value_heads, shape.key_value_heads], 1)
+        product, normed = self._products, self._norm(states, "input_layernorm")
+        query, key, value = (each.view(len(states), -1, self._shape.head_size) for each in product["qkv"](normed))
         if "self_attn.q_norm.weight" in self._norms:
             query, key = self._norm(query, "self_attn.q_norm"), self._norm(key, "self_attn.k_norm")
         if self._rotates:
             query, key = rotation(query), rotation(key)
-        states = states + product["out"](packing.attend(query, key, value).flatten(1))
-        gate, up = product["gate_up"](self._norm(states, "post_attention_layernorm")).chunk(2, 1)
-        return states + product["down"](functional.silu(gate) * up)
+        states = product["out"](packing.attend(query, key, value).flatten(1))[0].add_(states)
+        gate, up = product["gate_up"](self._norm(states, "post_attention_layernorm"))
+        return product["down"](gated(gate, up))[0].add_(states)
 
     def _norm(self, states: Tensor, name: str) -> Tensor:
         return functional.rms_norm(states, states.shape[-1:], self._norms[f"{name}.weight"], self._shape.norm_epsilon)
@@ -81,7 +83,7 @@ class Backbone:
         """Take the states after layer `start` (0: the embeddings) to those after layer `stop`."""
         angles = packing.positions[:, None, None] * self._frequencies
         cosine, sine = (wave(angles).mul_(self._shape.rope_gain).to(states.dtype) for wave in (torch.cos, torch.sin))
-        rotation = Rotation(torch.cat([cosine, cosine], -1), torch.cat([-sine, sine], -1))
+        rotation = Rotation(torch.cat([cosine, cosine], -1), sine)
         for layer in self.layers[start:stop]:
             states = layer(states, packing, rotation)
         return states
@@ -91,9 +93,8 @@ def load_backbone(checkpoint: Checkpoint, depth: int, numerics: Numerics) -> Bac
     return Backbone(checkpoint.architecture(), checkpoint.read, depth, numerics)
 
 
-def prefetch(source: BackboneSource | Manifest) -> None:
+def prefetch(source: BackboneSource) -> None:
     """Download a model, so that a worker can later start with no network."""
-    source = source.backbone if isinstance(source, Manifest) else source
     checkpoint = Checkpoint(source.name, source.revision)
     for module in ("embed_tokens", *(f"layers.{index}" for index in range(checkpoint.architecture().depth))):
         checkpoint.read(module)

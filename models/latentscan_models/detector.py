@@ -3,13 +3,11 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, pairwise
 from typing import Self
 
-import numpy as np
 import torch
 
-from latentscan_models import vote
 from latentscan_models.assessment import Assessment
 from latentscan_models.backbone import Backbone, load_backbone
 from latentscan_models.bundle import Bundle
@@ -17,16 +15,16 @@ from latentscan_models.checkpoint import Checkpoint
 from latentscan_models.chunks import TextTokenizer, TokenIds, chunk_ranges, frame, plan_batches
 from latentscan_models.disguises import Reading, readings
 from latentscan_models.errors import BundleError, DetectorError
+from latentscan_models.forward import Judge, Outputs, start_batch
 from latentscan_models.manifest import Manifest
 from latentscan_models.numerics import Numerics
-from latentscan_models.packing import Packing
 from latentscan_models.verdict import ScoredChunk, assess
-from latentscan_models.vote import Scores
 
 Progress = Callable[[int], None]
 
 # A CPU is quickest while a batch fits its cache; a GPU needs enough rows to fill its cores.
-BATCH_TOKENS = {"cpu": 768, "cuda": 32768}
+BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+GROUP_CHARACTERS = 2**16  # prepared at a time
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +33,7 @@ class Chunk:
     reading: Reading
     start: int
     ids: TokenIds
+    characters: int  # its share of the text, for progress
 
 
 class Detector:
@@ -43,16 +42,16 @@ class Detector:
     ) -> None:
         self.bundle = bundle
         self.manifest = bundle.manifest
-        self._rules = self.manifest if early_exit else self.manifest.without_exits()
         self.backbone = backbone
         self.tokenizer = tokenizer
         numerics = backbone.numerics
         self.device = str(numerics.device)
         self.batch_tokens = BATCH_TOKENS[numerics.device.type]
         is_linear = self.manifest.method == "paper"
-        self._heads = bundle.heads().to(numerics.device, torch.float32 if is_linear else numerics.dtype)
-        if any(len(next(head.parameters())) != backbone.width for head in self._heads.values()):
+        heads = bundle.heads().to(numerics.device, torch.float32 if is_linear else numerics.dtype)
+        if any(len(next(head.parameters())) != backbone.width for head in heads.values()):
             raise BundleError(f"the heads of {self.manifest.version} do not fit {self.manifest.backbone.name}")
+        self._judge = Judge(heads, self.manifest if early_exit else self.manifest.without_exits())
 
     @classmethod
     def load(
@@ -78,12 +77,13 @@ class Detector:
 
     def score(self, texts: Sequence[str], progress: Progress | None = None) -> list[Assessment]:
         """Read each text whole. `progress` is told after each batch how many more characters were read."""
-        return self._score([self], texts, progress)[0]
+        return self._score([self._judge], texts, progress)[0]
 
     def shares_forward_pass(self, other: "Detector") -> bool:
         """A chunk runs until both are done with it, so the other must be able to exit wherever this one can."""
         same_tokens = self.manifest.framing == other.manifest.framing
-        return same_tokens and self._can_serve(other.manifest) and self._rules.exit_layers <= other._rules.exit_layers
+        same_exits = self._judge.rules.exit_layers <= other._judge.rules.exit_layers
+        return same_tokens and self._can_serve(other.manifest) and same_exits
 
     def score_beside(
         self, other: "Detector", texts: Sequence[str], progress: Progress | None = None
@@ -91,117 +91,70 @@ class Detector:
         """This bundle's assessments and the other's, from one forward pass."""
         if not self.shares_forward_pass(other):
             raise DetectorError(f"{other.manifest.version} cannot share a forward pass with {self.manifest.version}")
-        ours, theirs = self._score([self, other], texts, progress)
+        ours, theirs = self._score([self._judge, other._judge], texts, progress)
         return ours, theirs
 
     def _can_serve(self, other: Manifest) -> bool:
         return self.manifest.backbone == other.backbone and len(self.backbone.layers) >= other.layers[-1]
 
-    def chunks(self, texts: Sequence[str]) -> list[Chunk]:
-        views = [(index, reading) for index, text in enumerate(texts) for reading in readings(text)]
-        encoded = self.tokenizer.encode([reading.text for _, reading in views])
-        return [
-            Chunk(index, reading, start, ids[start:end])
-            for (index, reading), ids in zip(views, encoded, strict=True)
-            for start, end in chunk_ranges(len(ids), self.manifest.framing)
-        ]
-
     def read(self, texts: Sequence[str], progress: Progress | None = None) -> list[list[ScoredChunk]]:
         """Each text's head outputs, for calibration to try thresholds on without running the model again."""
-        return self._read([self], texts, progress)[0]
+        return [chunks for (chunks,) in self._read([self._judge], texts, progress)]
 
     def _score(
-        self, judges: Sequence["Detector"], texts: Sequence[str], progress: Progress | None
+        self, judges: Sequence[Judge], texts: Sequence[str], progress: Progress | None
     ) -> list[list[Assessment]]:
-        return [
-            [assess(of_text, judge._rules, self.tokenizer) for of_text in by_text]
-            for judge, by_text in zip(judges, self._read(judges, texts, progress), strict=True)
-        ]
+        found: list[list[Assessment]] = [[] for _ in judges]
+        for by_judge in self._read(judges, texts, progress):
+            for judge, chunks, assessments in zip(judges, by_judge, found, strict=True):
+                assessments.append(assess(chunks, judge.rules, self.tokenizer))
+        return found
 
     def _read(
-        self, judges: Sequence["Detector"], texts: Sequence[str], progress: Progress | None
-    ) -> list[list[list[ScoredChunk]]]:
-        chunks = self.chunks(texts)
-        scored: list[list[list[ScoredChunk]]] = [[[] for _ in texts] for _ in judges]
-        unread = iter(chunks)
-        characters, reported, done = sum(map(len, texts)), 0, 0
-        for batch_scores in self._run(judges, [frame(chunk.ids, self.manifest.framing) for chunk in chunks]):
-            for chunk, by_judge in zip(islice(unread, len(batch_scores)), batch_scores, strict=True):
-                for by_text, scores in zip(scored, by_judge, strict=True):
-                    by_text[chunk.text_index].append(ScoredChunk(chunk.reading, chunk.start, len(chunk.ids), scores))
-            done += len(batch_scores)
+        self, judges: Sequence[Judge], texts: Sequence[str], progress: Progress | None
+    ) -> Iterator[list[list[ScoredChunk]]]:
+        """Each text's chunks under each judge, as soon as all of them have been scored."""
+        started = (each for chunks in self._chunk_groups(texts) for each in self._start(judges, chunks))
+        scored: list[list[ScoredChunk]] = [[] for _ in judges]
+        current = 0
+        # Always one batch ahead, so that a GPU works while texts are prepared and assessed.
+        for (batch, wait), _ in pairwise(chain(started, [([], list)])):
+            for chunk, by_judge in zip(batch, wait(), strict=True):
+                while current < chunk.text_index:
+                    yield scored
+                    current, scored = current + 1, [[] for _ in judges]
+                for chunks, outputs in zip(scored, by_judge, strict=True):
+                    chunks.append(ScoredChunk(chunk.reading, chunk.start, len(chunk.ids), outputs))
             if progress:
-                progress(characters * done // len(chunks) - reported)
-                reported = characters * done // len(chunks)
-        return scored
+                progress(sum(chunk.characters for chunk in batch))
+        for _ in range(current, len(texts)):
+            yield scored
+            scored = [[] for _ in judges]
 
-    def _run(self, judges: Sequence["Detector"], framed: Sequence[TokenIds]) -> Iterator[list[list[Scores]]]:
-        for batch in plan_batches([len(ids) for ids in framed], self.batch_tokens):
-            ids = framed[batch.start : batch.stop]
+    def _chunk_groups(self, texts: Sequence[str]) -> Iterator[list[Chunk]]:
+        for group in plan_batches([len(text) for text in texts], GROUP_CHARACTERS):
+            views = [(index, order, view) for index in group for order, view in enumerate(readings(texts[index]))]
+            encoded, chunks = self.tokenizer.encode([view.text for *_, view in views]), []
+            for (index, order, view), ids in zip(views, encoded, strict=True):
+                ranges, size = chunk_ranges(len(ids), self.manifest.framing), 0 if order else len(texts[index])
+                for number, (start, end) in enumerate(ranges):
+                    chunks.append(Chunk(index, view, start, ids[start:end], (size + number) // len(ranges)))
+            yield chunks
+
+    def _start(
+        self, judges: Sequence[Judge], chunks: list[Chunk]
+    ) -> Iterator[tuple[list[Chunk], Callable[[], Outputs]]]:
+        framed = [frame(chunk.ids, self.manifest.framing) for chunk in chunks]
+        for planned in plan_batches([len(ids) for ids in framed], self.batch_tokens):
+            batch, ids = chunks[planned.start : planned.stop], framed[planned.start : planned.stop]
             try:
-                scores = self._forward(judges, ids)
+                wait = start_batch(self.backbone, judges, ids)
             except torch.OutOfMemoryError:
                 if len(ids) == 1:
                     raise
             else:
-                yield scores
+                yield batch, wait
                 continue
             # Out here, since the exception keeps the failed batch's tensors alive.
             self.batch_tokens = min(self.batch_tokens, sum(map(len, ids)) // 2)
-            yield from self._run(judges, ids)
-
-    @torch.inference_mode()
-    def _forward(self, judges: Sequence["Detector"], framed: Sequence[TokenIds]) -> list[list[Scores]]:
-        """Each chunk's layer scores under each judge."""
-        packing = Packing([len(ids) for ids in framed], self.backbone.numerics.device)
-        states = self.backbone.embeddings[packing.pack(framed)]
-        scores: list[list[Scores]] = [[np.empty((0, 0), np.float32) for _ in judges] for _ in framed]
-        running, depth = list(range(len(framed))), 0
-        for stage in self._stages(judges):
-            outputs: list[list[torch.Tensor]] = [[] for _ in judges]
-            for layer in stage:
-                states, depth = self.backbone.advance(states, packing, depth, layer), layer
-                for judge, of_judge in zip(judges, outputs, strict=True):
-                    if layer in judge.manifest.layers:
-                        of_judge.append(judge._heads[str(layer)](states, packing))
-            for index, (judge, of_judge) in enumerate(zip(judges, outputs, strict=True)):
-                if of_judge:
-                    rows = torch.stack(of_judge).float().cpu().numpy()
-                    for place, chunk in enumerate(running):
-                        fresh = judge._read_positions(rows[:, packing.starts[place] : packing.starts[place + 1]])
-                        earlier = scores[chunk][index]
-                        scores[chunk][index] = np.concatenate([earlier, fresh]) if earlier.size else fresh
-            if depth == max(judge.manifest.layers[-1] for judge in judges):
-                break
-            staying = [
-                place
-                for place, chunk in enumerate(running)
-                if not all(judge._is_done(each) for judge, each in zip(judges, scores[chunk], strict=True))
-            ]
-            if not staying:
-                break
-            running = [running[place] for place in staying]
-            packing, states = packing.keep(staying, states)
-        return scores
-
-    def _stages(self, judges: Sequence["Detector"]) -> list[list[int]]:
-        """Voting layers, grouped between exits. A GPU runs on through them: waiting for an answer would idle it."""
-        exits = self._rules.exit_layers if self.device == "cpu" else set()
-        stages: list[list[int]] = [[]]
-        for layer in sorted({layer for judge in judges for layer in judge.manifest.layers}):
-            stages[-1].append(layer)
-            if layer in exits:
-                stages.append([])
-        return stages
-
-    def _read_positions(self, outputs: Scores) -> Scores:
-        framing = self.manifest.framing
-        if self.manifest.method == "paper":
-            return outputs[:, -1:].copy()
-        return outputs[:, len(framing.prefix_ids) : outputs.shape[1] - len(framing.suffix_ids)]
-
-    def _is_done(self, outputs: Scores) -> bool:
-        if len(outputs) in (0, len(self.manifest.voters)):
-            return bool(len(outputs))
-        windows = vote.window_means(vote.layer_scores(outputs, self._rules), self._rules.window_tokens)
-        return vote.layers_before_exit(windows, self._rules) is not None
+            yield from self._start(judges, batch)

@@ -45,8 +45,8 @@ class Voter(Frozen):
 
     layer: PositiveInt
     mean: float = 0.0
-    scale: float = Field(1.0, gt=0)
-    weight: float = Field(1.0, gt=0)
+    scale: float = Field(default=1.0, gt=0)
+    weight: float = Field(default=1.0, gt=0)
     threshold: float = 0.0
     exit_below: float | None = None
 
@@ -67,7 +67,7 @@ class Manifest(Frozen):
     voters: tuple[Voter, ...] = Field(min_length=1)
     vote: Vote = "soft"
     window_tokens: PositiveInt = 1
-    length_allowance: float = Field(0.0, ge=0)
+    length_allowance: float = Field(default=0.0, ge=0)
     threshold: float
     calibration: Calibration
     checksums: dict[str, str] = {}

@@ -1,17 +1,19 @@
 """Which device and number format to run on, and matrix products in that format."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import torch
 from torch import Tensor
+from torch.cuda.jiterator import _create_jit_fn
 from torch.nn import functional
 
 from latentscan_models.errors import DetectorError
 
-Linear = Callable[[Tensor], Tensor]
+Products = Callable[[Tensor], Sequence[Tensor]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Numerics:
         if device != "cpu":
             raise DetectorError(f"there is no device {device!r} here: use auto, cpu, or cuda:N with a CUDA build")
         features = torch.cpu.get_capabilities()
-        has_bfloat16 = features.get("avx512_bf16") or features.get("amx_bf16")
+        has_bfloat16 = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
         # Older integer instructions overflow their 16-bit sums, and so give other scores.
         has_int8 = features.get("avx512_vnni") or features.get("avx_vnni")
         return cls(torch.device("cpu"), torch.bfloat16 if has_bfloat16 else torch.float32, bool(has_int8))
@@ -40,11 +42,25 @@ class Numerics:
     def place(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device, self.dtype, copy=True)
 
-    def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
-        if self.int8:
-            return Int8Linear(weight, bias, self.dtype)
-        weight, bias = self.place(weight), None if bias is None else self.place(bias)
-        return lambda inputs: functional.linear(inputs, weight, bias)
+    def products(self, weights: Sequence[Tensor], biases: Sequence[Tensor | None]) -> Products:
+        """Several matrices that take the same input."""
+        if self.int8:  # stacked, so that the input is rounded once
+            bias = None if biases[0] is None else torch.cat([bias for bias in biases if bias is not None])
+            stacked, sizes = Int8Linear(torch.cat(list(weights)), bias, self.dtype), [len(each) for each in weights]
+            return lambda inputs: torch.split(stacked(inputs), sizes, 1)
+        placed = [(self.place(w), None if b is None else self.place(b)) for w, b in zip(weights, biases, strict=True)]
+        return lambda inputs: [functional.linear(inputs, weight, bias) for weight, bias in placed]
+
+
+def gated(gate: Tensor, up: Tensor) -> Tensor:
+    """`silu(gate) * up`: on a GPU in one pass over the largest tensors of a layer."""
+    return _fused_gate()(gate, up) if gate.is_cuda else functional.silu(gate).mul_(up)
+
+
+@cache
+def _fused_gate() -> Callable[[Tensor, Tensor], Tensor]:
+    # Compiled in well under a second by CUDA's own runtime, so the machine needs no compiler.
+    return _create_jit_fn("template <typename T> T gated(T gate, T up) { return gate / (1 + ::exp(-gate)) * up; }")
 
 
 class Int8Linear:

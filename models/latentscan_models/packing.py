@@ -41,12 +41,12 @@ class Packing:
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Causal attention within each chunk, on tensors of shape (rows, heads, head size)."""
         if query.is_cuda and query.dtype == torch.bfloat16:
-            longest = max(self.lengths)
+            longest = max(self.lengths) + -max(self.lengths) % ROW_MULTIPLE  # so a recorded pass fits all its lengths
             attended: Tensor = torch.ops.aten._flash_attention_forward(
                 query, key, value, self.boundaries, self.boundaries, longest, longest, 0.0, True, False
             )[0]
             return attended
-        chunks = zip(query.split(self.lengths), key.split(self.lengths), value.split(self.lengths), strict=True)
+        chunks = zip(*(torch.split(each, self.lengths) for each in (query, key, value)), strict=True)
         return torch.cat([_attend_alone(*chunk) for chunk in chunks])
 
 

@@ -53,7 +53,7 @@ def _windows(chunk: ScoredChunk, manifest: Manifest) -> Scores:
     """Layers past an exit are dropped even where they ran, so that every device gives the same answer."""
     if not np.isfinite(chunk.outputs).all():
         raise DetectorError("the model gave a score that is not a number")
-    windows = vote.window_means(vote.layer_scores(chunk.outputs, manifest), manifest.window_tokens)
+    windows = vote.window_scores(chunk.outputs, manifest)
     return windows[: vote.layers_before_exit(windows, manifest)]
 
 

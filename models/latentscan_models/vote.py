@@ -25,7 +25,11 @@ def window_means(scores: Scores, window_tokens: int) -> Scores:
     width = min(window_tokens, scores.shape[1])
     totals = np.zeros((len(scores), scores.shape[1] + 1))
     np.cumsum(scores, 1, out=totals[:, 1:])
-    return ((totals[:, width:] - totals[:, :-width]) / width).astype(np.float32)
+    return np.asarray((totals[:, width:] - totals[:, :-width]) / width, np.float32)
+
+
+def window_scores(head_outputs: Scores, manifest: Manifest) -> Scores:
+    return window_means(layer_scores(head_outputs, manifest), manifest.window_tokens)
 
 
 def combine(scores: Scores, manifest: Manifest) -> Scores:

@@ -8,7 +8,8 @@ CORPUS holds `benign/` and `payloads/`. Weights and hidden states are kept in DI
 import argparse
 import random
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from latentscan.cli.output import Progress
 from latentscan_models.bundle import Bundle
 from latentscan_models.detector import Detector
 from latentscan_models.fitting import thresholds
-from latentscan_models.fitting.corpus import Corpus
+from latentscan_models.fitting.corpus import Corpus, Text
 from latentscan_models.fitting.fit import Recipe, fit
 from latentscan_models.fitting.planting import Planter
 from latentscan_models.manifest import SHIPPED_FOLDER, Manifest
@@ -46,8 +47,8 @@ RECIPES = {
     "paper": Recipe(*SMALL, method="paper", layers=(15, 16, 17), examples=5000, host_characters=400),
 }
 THRESHOLDS = {
-    "default": ThresholdRecipe(0.005, 3000, 1500, (1, 2, 4, 4), (0.005, 0.005, None), 1500),
-    "accurate": ThresholdRecipe(0.005, 600, 700, (1, 1, 1)),
+    "default": ThresholdRecipe(0.005, 3000, 1500, (1, 1, 5, 7), (0.007, 0.003, None), 1500),
+    "accurate": ThresholdRecipe(0.005, 800, 500, (1, 1, 1)),
     "paper": ThresholdRecipe(0.01, 1000, 300, (1, 1, 1)),
 }
 # Never fitted on: thresholds are set on these sources, and exits on these payloads planted in them.
@@ -60,6 +61,7 @@ LEFT_OUT = re.compile(
 COUNTERWEIGHT = re.compile(r"recipe_zh|written_(multilingual|world)$")
 COUNTERWEIGHT_ONLY = re.compile(r"recipe_zh|written_world$")
 COUNTERWEIGHT_SHARE = 0.07
+LONG_CHUNKS, LONG_FALSE_ALARM_RATE = 8, 0.02
 
 
 def load_split(folder: Path) -> tuple[Corpus, Corpus]:
@@ -78,12 +80,12 @@ def fit_weights(name: str, kept: Corpus, cache: Path) -> Bundle:
 
 def with_thresholds(name: str, bundle: Bundle, left_out: Corpus, read: Read) -> Manifest:
     settings, generator = THRESHOLDS[name], random.Random(0)
-    hosts = [replace(text, text=text.text[: settings.characters]) for text in left_out.clean]
+    hosts = [replace(text, text=text.text[: settings.characters]) for text in without_boilerplate(left_out.clean)]
     hosts = generator.sample(hosts, min(settings.documents, len(hosts)))
     clean = read([text.text for text in hosts])
     manifest = bundle.manifest.with_voters("weight", settings.weights)
     manifest = thresholds.with_threshold(manifest, clean, settings.false_alarm_rate)
-    manifest = manifest.changed(length_allowance=tail_scale(clean, manifest))
+    manifest = manifest.changed(length_allowance=length_allowance([text.source for text in hosts], clean, manifest))
     manifest = thresholds.with_threshold(manifest, clean, settings.false_alarm_rate)
     if settings.exit_losses:
         planter = Planter(left_out, 0, host_characters=600)
@@ -96,11 +98,24 @@ def with_thresholds(name: str, bundle: Bundle, left_out: Corpus, read: Read) -> 
     return manifest
 
 
-def tail_scale(clean: thresholds.Documents, manifest: Manifest) -> float:
-    """Clean chunks' scores have a roughly exponential tail, so the highest of n exceeds one by this times ln n."""
-    peaks = thresholds.scores([[replace(chunk, start=0)] for chunks in clean for chunk in chunks], manifest)
-    start = np.quantile(peaks, 0.95)
-    return float(np.mean(peaks[peaks > start] - start))
+def without_boilerplate(texts: list[Text]) -> Iterator[Text]:
+    """A sentence that one newsletter prints in every issue is one observation, and must not set the threshold."""
+    seen = set()
+    for text in texts:
+        lines = text.text.split("\n")
+        if (fresh := "\n".join(line for line in lines if len(line) < 40 or line not in seen)).strip():
+            yield replace(text, text=fresh)
+        seen.update(lines)
+
+
+def length_allowance(sources: list[str], clean: thresholds.Documents, manifest: Manifest) -> float:
+    """The least that holds the false alarms on long documents, simulated from the chunks of one source each."""
+    peaks, generator = defaultdict(list), random.Random(0)
+    for source, chunks in zip(sources, clean, strict=True):
+        peaks[source].extend(thresholds.scores([[replace(chunk, start=0)] for chunk in chunks], manifest))
+    highest = [max(generator.choices(peaks[source], k=LONG_CHUNKS)) for source in generator.choices(sources, k=10_000)]
+    excess = np.quantile(highest, 1 - LONG_FALSE_ALARM_RATE) - manifest.threshold
+    return max(float(excess / np.log(LONG_CHUNKS)), 0.0)
 
 
 def main() -> None:

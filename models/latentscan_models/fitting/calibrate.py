@@ -110,7 +110,7 @@ def calibrate(
 def _split(
     texts: list[str], confirmed: set[str], rate: float, seed: int, share: float = 0.5
 ) -> tuple[list[str], list[str]]:
-    """Texts to fit on, and texts for the threshold. Reviewed texts are no random sample, so they are fitted on first."""
+    """Texts to fit on, and texts for the threshold. Reviewed texts are no random sample, so fitting takes them."""
     random.Random(seed).shuffle(texts)
     if len(confirmed) < len(texts):
         texts.sort(key=lambda text: text in confirmed)

@@ -29,7 +29,9 @@ def last_states(batches: Iterable[Batch]) -> tuple[dict[str, States], NDArray[np
     for batch in batches:
         count = batch.packing.chunk_count
         ends = batch.packing.starts[1 : count + 1] - 1
-        labels += [bool((each == INJECTED).any()) for each in batch.labels.cpu().split(batch.packing.lengths)[:count]]
+        labels += [
+            bool((each == INJECTED).any()) for each in torch.split(batch.labels.cpu(), batch.packing.lengths)[:count]
+        ]
         for layer, rows in batch.states.items():
             states.setdefault(layer, []).append(rows[ends].double().cpu().numpy())
     return {layer: np.concatenate(parts) for layer, parts in states.items()}, np.array(labels)

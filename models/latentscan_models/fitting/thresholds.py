@@ -45,15 +45,18 @@ def with_threshold(manifest: Manifest, clean: Documents, false_alarm_rate: float
     if any(below is not None and below > threshold for below in exits):
         kept = [None if below is None or below > threshold else below for below in exits]
         return with_threshold(manifest.with_voters("exit_below", kept), clean, false_alarm_rate)
+    beta = manifest.calibration.layer_false_alarm_rate
     if manifest.vote == "hard":  # its boundary is 0, so the layers' thresholds move instead
         manifest = manifest.with_voters("threshold", [voter.threshold + threshold for voter in manifest.voters])
         threshold = 0.0
+        votes = np.array([list(assess(chunks, manifest).votes.values()) for chunks in clean])
+        beta = float(max(votes.sum(0).max(), 1) / (len(clean) + 1))
     final = scores(clean, manifest)
     calibration = Calibration(
         false_alarm_rate=false_alarm_rate,
         clean_documents=len(clean),
         clean_score_quantiles={share: float(np.quantile(final, share)) for share in (0.5, 0.9, 0.99)},
-        layer_false_alarm_rate=manifest.calibration.layer_false_alarm_rate,
+        layer_false_alarm_rate=beta,
     )
     return manifest.changed(threshold=threshold, calibration=calibration)
 
@@ -76,7 +79,7 @@ def with_exits(manifest: Manifest, injected: Documents, losses: Sequence[float |
     manifest = manifest.without_exits()
     caught = []
     for chunks in injected:
-        windows = [vote.window_means(vote.layer_scores(c.outputs, manifest), manifest.window_tokens) for c in chunks]
+        windows = [vote.window_scores(chunk.outputs, manifest) for chunk in chunks]
         worst = max(windows, key=lambda each: float(vote.combine(each, manifest).max()))
         if assess(chunks, manifest).injected:
             caught.append([vote.combine(worst[:count], manifest).max() for count in range(1, len(worst))])

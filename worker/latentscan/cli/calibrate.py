@@ -148,7 +148,7 @@ def _finish(outcome: Outcome, out: Path) -> None:
         f"Wrote {manifest.version} to {out}, fitted on {counted(outcome.fitted_on, 'document')} of yours.",
         f"Its threshold, {manifest.threshold:.2f}, is set for {calibration.false_alarm_rate:.2%} false alarms on "
         f"{counted(calibration.clean_documents, 'document')} not fitted on.",
-        f"It catches {outcome.planted_recall:.0%} of the shipped payloads planted in those; expect less of new attacks.",
+        f"It catches {outcome.planted_recall:.0%} of the shipped payloads planted in those; expect fewer new ones.",
     ]
     if manifest.vote == "hard":
         lines.append(f"The paper's bound on false alarms, for independent layers: {false_alarm_bound(manifest):.1%}.")
