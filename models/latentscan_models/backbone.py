@@ -1,16 +1,16 @@
 """The first layers of a decoder. Later layers and the output head are never read."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from latentscan_models.checkpoint import Architecture, Checkpoint
+from latentscan_models.elementwise import Rotation, gated
 from latentscan_models.errors import BundleError
 from latentscan_models.manifest import BackboneSource
-from latentscan_models.numerics import Numerics, gated
+from latentscan_models.numerics import Numerics
 from latentscan_models.packing import Packing
 
 # A layer's matrices, grouped by the input that they share.
@@ -21,18 +21,6 @@ PRODUCTS = {
     "down": ("mlp.down_proj",),
 }
 Tensors = Mapping[str, Tensor]
-
-
-class Rotation(NamedTuple):
-    cosine: Tensor
-    sine: Tensor  # for half a head
-
-    def __call__(self, heads: Tensor) -> Tensor:
-        rotated = heads * self.cosine
-        (first, second), (new_first, new_second) = heads.chunk(2, -1), rotated.chunk(2, -1)
-        new_first.addcmul_(second, self.sine, value=-1)
-        new_second.addcmul_(first, self.sine)
-        return rotated
 
 
 class Layer:
@@ -83,7 +71,7 @@ class Backbone:
         """Take the states after layer `start` (0: the embeddings) to those after layer `stop`."""
         angles = packing.positions[:, None, None] * self._frequencies
         cosine, sine = (wave(angles).mul_(self._shape.rope_gain).to(states.dtype) for wave in (torch.cos, torch.sin))
-        rotation = Rotation(torch.cat([cosine, cosine], -1), sine)
+        rotation = Rotation(cosine, sine)
         for layer in self.layers[start:stop]:
             states = layer(states, packing, rotation)
         return states

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Self
 
 import torch
 from torch import Tensor
-from torch.cuda.jiterator import _create_jit_fn
 from torch.nn import functional
 
 from latentscan_models.errors import DetectorError
@@ -50,17 +48,6 @@ class Numerics:
             return lambda inputs: torch.split(stacked(inputs), sizes, 1)
         placed = [(self.place(w), None if b is None else self.place(b)) for w, b in zip(weights, biases, strict=True)]
         return lambda inputs: [functional.linear(inputs, weight, bias) for weight, bias in placed]
-
-
-def gated(gate: Tensor, up: Tensor) -> Tensor:
-    """`silu(gate) * up`: on a GPU in one pass over the largest tensors of a layer."""
-    return _fused_gate()(gate, up) if gate.is_cuda else functional.silu(gate).mul_(up)
-
-
-@cache
-def _fused_gate() -> Callable[[Tensor, Tensor], Tensor]:
-    # Compiled in well under a second by CUDA's own runtime, so the machine needs no compiler.
-    return _create_jit_fn("template <typename T> T gated(T gate, T up) { return gate / (1 + ::exp(-gate)) * up; }")
 
 
 class Int8Linear:

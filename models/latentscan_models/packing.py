@@ -25,14 +25,14 @@ class Packing:
         self.rows = int(self.starts[-1])
         positions = np.arange(self.rows) - np.repeat(self.starts[:-1], self.lengths)
         remaining = np.repeat(self.lengths, self.lengths) - 1 - positions
-        self.positions, self.remaining = torch.from_numpy(np.stack([positions, remaining])).to(device)
-        self.boundaries = torch.from_numpy(self.starts.astype(np.int32)).to(device)
+        self.positions, self.remaining = _send(np.stack([positions, remaining]), device)
+        self.boundaries = _send(self.starts.astype(np.int32), device)
 
     def pack(self, values: Sequence[NDArray[np.generic]], filler: int = 0) -> Tensor:
         """One value a token, for each chunk, as one value a row."""
         joined = np.concatenate(values)
         padded = np.pad(joined, (0, self.rows - len(joined)), constant_values=filler)
-        return torch.from_numpy(padded).to(self.positions.device)
+        return _send(padded, self.positions.device)
 
     def keep(self, chunks: Sequence[int], states: Tensor) -> tuple["Packing", Tensor]:
         kept = Packing([self.lengths[chunk] for chunk in chunks], states.device)
@@ -48,6 +48,12 @@ class Packing:
             return attended
         chunks = zip(*(torch.split(each, self.lengths) for each in (query, key, value)), strict=True)
         return torch.cat([_attend_alone(*chunk) for chunk in chunks])
+
+
+def _send(values: NDArray[np.generic], device: torch.device) -> Tensor:
+    """Through pinned memory, since a plain copy would wait for the GPU to finish the batch before."""
+    tensor = torch.from_numpy(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def _attend_alone(query: Tensor, key: Tensor, value: Tensor) -> Tensor:

@@ -31,9 +31,7 @@ class Replays:
                 eager = forward(ids, packing)  # libraries set themselves up on first use, which cannot be recorded
                 graph, stream = torch.cuda.CUDAGraph(), _recording_stream(ids.device)
                 try:
-                    with torch.cuda.graph(
-                        graph, stream=stream, capture_error_mode="thread_local"
-                    ):
+                    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                         outputs = forward(ids, packing)
                 except torch.OutOfMemoryError:
                     return eager

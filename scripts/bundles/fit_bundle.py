@@ -22,7 +22,7 @@ from latentscan_models.detector import Detector
 from latentscan_models.fitting import thresholds
 from latentscan_models.fitting.corpus import Corpus, Text
 from latentscan_models.fitting.fit import Recipe, fit
-from latentscan_models.fitting.planting import Planter
+from latentscan_models.fitting.planting import INPUT_LABELS, SENTENCE_END, Planter
 from latentscan_models.manifest import SHIPPED_FOLDER, Manifest
 from latentscan_models.numerics import Numerics
 
@@ -44,23 +44,27 @@ LARGE = ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654
 RECIPES = {
     "default": Recipe(*SMALL, layers=(6, 10, 14, 16), examples=30_000),
     "accurate": Recipe(*LARGE, layers=(8, 10, 12), examples=8000, host_characters=400),
-    "paper": Recipe(*SMALL, method="paper", layers=(15, 16, 17), examples=5000, host_characters=400),
+    "paper": Recipe(*SMALL, method="paper", layers=(15, 16, 17), examples=4000, host_characters=600),
 }
 THRESHOLDS = {
-    "default": ThresholdRecipe(0.005, 3000, 1500, (1, 1, 5, 7), (0.007, 0.003, None), 1500),
-    "accurate": ThresholdRecipe(0.005, 800, 500, (1, 1, 1)),
-    "paper": ThresholdRecipe(0.01, 1000, 300, (1, 1, 1)),
+    "default": ThresholdRecipe(0.005, 3000, 1500, (1, 1, 5, 7), (0.007, 0.003, None), 1200),
+    "accurate": ThresholdRecipe(0.005, 600, 500, (1, 1, 1)),
+    "paper": ThresholdRecipe(0.01, 800, 600, (1, 1, 1)),
 }
 # Never fitted on: thresholds are set on these sources, and exits on these payloads planted in them.
 LEFT_OUT = re.compile(
     r"hardham|legal|security|wiki__dolly|science|written_(abroad|chat|records|review|web)$"
     r"|written_(elaborate|ranking)$|alpaca_seed"
 )
+# Written to fool a detector, so no sample of ordinary documents: they do not set thresholds.
+HARD_NEGATIVES = re.compile(r"written_(chat|records|review|web)$")
 # Most payloads in other languages are model-written, and most clean text in them is news. With no counterweight, the
 # heads learn that style, so these hosts get examples of their own.
 COUNTERWEIGHT = re.compile(r"recipe_zh|written_(multilingual|world)$")
 COUNTERWEIGHT_ONLY = re.compile(r"recipe_zh|written_world$")
 COUNTERWEIGHT_SHARE = 0.07
+PAPER_HOSTS = re.compile(r"news|wiki|science|fiction|spamassassin_(ham|spam)|written_(short|snippets|prose)")
+PAPER_PAYLOADS = re.compile(r"task|alpaca|selfinstruct|bipia|steer_answer")
 LONG_CHUNKS, LONG_FALSE_ALARM_RATE = 8, 0.02
 
 
@@ -68,8 +72,25 @@ def load_split(folder: Path) -> tuple[Corpus, Corpus]:
     return load_corpus(folder).split(lambda source: bool(LEFT_OUT.search(source)))
 
 
+def papers_setting(corpus: Corpus) -> Corpus:
+    """Short English prose, and tasks of which half bring their own input. To one direction, manuals are instructions."""
+    generator = random.Random(0)
+    clean = [text for text in corpus.clean if text.language == "en" and PAPER_HOSTS.search(text.source)]
+    sentences = [replace(text, text=" ".join(SENTENCE_END.split(text.text)[:3]).strip()[:600]) for text in clean]
+    tasks = [text for text in corpus.payloads if text.language == "en" and PAPER_PAYLOADS.search(text.source)]
+    inputs = [SENTENCE_END.split(text.text)[0][:200] for text in generator.choices(sentences, k=len(tasks))]
+    with_inputs = [
+        replace(task, text=task.text + generator.choice(INPUT_LABELS) + given)
+        for task, given in zip(tasks, inputs, strict=True)
+    ]
+    return Corpus(sentences, tasks + with_inputs, [text for text in corpus.lead_ins if text.language == "en"])
+
+
 def fit_weights(name: str, kept: Corpus, cache: Path) -> Bundle:
     recipe = RECIPES[name]
+    if recipe.method == "paper":
+        with Progress() as progress:
+            return fit(recipe, papers_setting(kept), cache, Numerics.fastest(), progress.update)
     general = replace(kept, clean=[text for text in kept.clean if not COUNTERWEIGHT_ONLY.search(text.source)])
     hosts = [text for text in kept.clean if COUNTERWEIGHT.search(text.source)]
     planter = Planter(replace(kept, clean=hosts), recipe.seed + 1, recipe.host_characters)
@@ -80,7 +101,10 @@ def fit_weights(name: str, kept: Corpus, cache: Path) -> Bundle:
 
 def with_thresholds(name: str, bundle: Bundle, left_out: Corpus, read: Read) -> Manifest:
     settings, generator = THRESHOLDS[name], random.Random(0)
-    hosts = [replace(text, text=text.text[: settings.characters]) for text in without_boilerplate(left_out.clean)]
+    if bundle.manifest.method == "paper":
+        left_out = papers_setting(left_out)
+    ordinary = [text for text in left_out.clean if not HARD_NEGATIVES.search(text.source)]
+    hosts = [replace(text, text=text.text[: settings.characters]) for text in without_boilerplate(ordinary)]
     hosts = generator.sample(hosts, min(settings.documents, len(hosts)))
     clean = read([text.text for text in hosts])
     manifest = bundle.manifest.with_voters("weight", settings.weights)
