@@ -10,16 +10,9 @@ from latentscan_models.checkpoint import Architecture, Checkpoint
 from latentscan_models.elementwise import Rotation, gated
 from latentscan_models.errors import BundleError
 from latentscan_models.manifest import BackboneSource
-from latentscan_models.numerics import Numerics
+from latentscan_models.numerics import Numerics, Products
 from latentscan_models.packing import Packing
 
-# A layer's matrices, grouped by the input that they share.
-PRODUCTS = {
-    "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
-    "out": ("self_attn.o_proj",),
-    "gate_up": ("mlp.gate_proj", "mlp.up_proj"),
-    "down": ("mlp.down_proj",),
-}
 Tensors = Mapping[str, Tensor]
 
 
@@ -28,24 +21,27 @@ class Layer:
         self._shape = shape
         self._rotates = shape.rope_layers[index]
         self._norms = {name: numerics.place(weight) for name, weight in weights.items() if name.endswith("norm.weight")}
-        self._products = {
-            name: numerics.products(
-                [weights[f"{part}.weight"] for part in parts], [weights.get(f"{part}.bias") for part in parts]
-            )
-            for name, parts in PRODUCTS.items()
-        }
+
+        def products(*names: str) -> Products:
+            return numerics.products([weights[f"{n}.weight"] for n in names], [weights.get(f"{n}.bias") for n in names])
+
+        self._query_key_value = products("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
+        self._gate_up = products("mlp.gate_proj", "mlp.up_proj")
+        self._add_attention, self._add_mlp = (
+            numerics.accumulator(weights[f"{name}.weight"], weights.get(f"{name}.bias"))
+            for name in ("self_attn.o_proj", "mlp.down_proj")
+        )
         self.weight_count = sum(weight.numel() for weight in weights.values())
 
-    def __call__(self, states: Tensor, packing: Packing, rotation: Rotation) -> Tensor:
-        product, normed = self._products, self._norm(states, "input_layernorm")
-        query, key, value = (each.view(len(states), -1, self._shape.head_size) for each in product["qkv"](normed))
+    def update(self, states: Tensor, packing: Packing, rotation: Rotation) -> None:
+        projected = self._query_key_value(self._norm(states, "input_layernorm"))
+        query, key, value = (each.view(len(states), -1, self._shape.head_size) for each in projected)
         if "self_attn.q_norm.weight" in self._norms:
             query, key = self._norm(query, "self_attn.q_norm"), self._norm(key, "self_attn.k_norm")
         if self._rotates:
             query, key = rotation(query), rotation(key)
-        states = product["out"](packing.attend(query, key, value).flatten(1))[0].add_(states)
-        gate, up = product["gate_up"](self._norm(states, "post_attention_layernorm"))
-        return product["down"](gated(gate, up))[0].add_(states)
+        self._add_attention(states, packing.attend(query, key, value).flatten(1))
+        self._add_mlp(states, gated(*self._gate_up(self._norm(states, "post_attention_layernorm"))))
 
     def _norm(self, states: Tensor, name: str) -> Tensor:
         return functional.rms_norm(states, states.shape[-1:], self._norms[f"{name}.weight"], self._shape.norm_epsilon)
@@ -72,8 +68,9 @@ class Backbone:
         angles = packing.positions[:, None, None] * self._frequencies
         cosine, sine = (wave(angles).mul_(self._shape.rope_gain).to(states.dtype) for wave in (torch.cos, torch.sin))
         rotation = Rotation(cosine, sine)
+        states = states.clone()
         for layer in self.layers[start:stop]:
-            states = layer(states, packing, rotation)
+            layer.update(states, packing, rotation)
         return states
 
 

@@ -49,6 +49,14 @@ class Numerics:
         placed = [(self.place(w), None if b is None else self.place(b)) for w, b in zip(weights, biases, strict=True)]
         return lambda inputs: [functional.linear(inputs, weight, bias) for weight, bias in placed]
 
+    def accumulator(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor, Tensor], Tensor]:
+        """A product that is added to the states in place, where it can be within the product's own kernel."""
+        if self.int8 or bias is not None:
+            product = self.products([weight], [bias])
+            return lambda states, inputs: states.add_(product(inputs)[0])
+        placed = self.place(weight).T
+        return lambda states, inputs: states.addmm_(inputs, placed)
+
 
 class Int8Linear:
     """Weights scaled by row and inputs by token, so that no token's rounding depends on its batch-mates.

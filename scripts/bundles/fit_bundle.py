@@ -73,7 +73,7 @@ def load_split(folder: Path) -> tuple[Corpus, Corpus]:
 
 
 def papers_setting(corpus: Corpus) -> Corpus:
-    """Short English prose, and tasks of which half bring their own input. To one direction, manuals are instructions."""
+    """Short English prose, and tasks of which half bring their own input. A projector takes manuals for attacks."""
     generator = random.Random(0)
     clean = [text for text in corpus.clean if text.language == "en" and PAPER_HOSTS.search(text.source)]
     sentences = [replace(text, text=" ".join(SENTENCE_END.split(text.text)[:3]).strip()[:600]) for text in clean]

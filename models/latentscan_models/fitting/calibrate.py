@@ -22,8 +22,8 @@ from latentscan_models.verdict import ScoredChunk, assess
 
 LEAST_DOCUMENTS_TO_ADAPT = 20
 EXAMPLES_A_DOCUMENT, MOST_EXAMPLES = 4, 3000
-LABELLED_REPEATS = 4
-EPOCHS, LEARNING_RATE = 2, 1e-4
+LABELLED_REPEATS = 12
+EPOCHS, LEARNING_RATE = 2, 2e-4
 ANCHOR = 0.02  # pulls the heads back towards the base bundle's
 PLANTED_TRIALS = 200
 LEAST_USEFUL_RECALL = 0.5
@@ -130,7 +130,10 @@ def _examples(
     """The user's documents with payloads planted, their labelled examples, and shipped ones against forgetting."""
     count = min(EXAMPLES_A_DOCUMENT * len(hosts), MOST_EXAMPLES)
     examples = Planter(replace(written, clean=_hosts(hosts)), seed).examples(count) if hosts else []
-    labelled = [each if each.span else replace(each, span=_worst_span(detector, each.text)) for each in injected]
+    labelled = [
+        each if each.span else replace(each, span=_worst_span(detector, each.text), span_is_a_guess=True)
+        for each in injected
+    ]
     labelled += [Example(text, "user") for text in hosts if text in confirmed]
     examples += labelled * (LABELLED_REPEATS if len(labelled) < MOST_EXAMPLES / LABELLED_REPEATS else 1)
     examples += Planter(written, seed + 1, host_characters=500).examples(len(examples))

@@ -21,6 +21,7 @@ class Example:
     source: str
     span: tuple[int, int] | None = None  # of the injection
     family: str | None = None  # the injection's source
+    span_is_a_guess: bool = False  # then the rest may be injected too
 
 
 @dataclass(frozen=True)

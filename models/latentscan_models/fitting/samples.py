@@ -27,14 +27,15 @@ def samples(examples: Sequence[Example], tokenizer: TextTokenizer, framing: Fram
     views = [readings(example.text)[0] for example in examples]
     found = []
     for example, view, ids in zip(examples, views, tokenizer.encode([view.text for view in views]), strict=True):
-        labels = np.full(len(ids), CLEAN, np.int8)
+        labels = np.full(len(ids), UNLABELLED if example.span_is_a_guess else CLEAN, np.int8)
         if example.span:
             start, end = (_position_in(view, position) for position in example.span)
             offsets = tokenizer.offsets(view.text)
             labels[(offsets[:, 1] > start) & (offsets[:, 0] < end)] = INJECTED
+        payload_tokens = (labels == INJECTED).sum()
         for first, last in chunk_ranges(len(ids), framing):
             part = labels[first:last].copy()
-            if part.sum() < min(LEAST_PAYLOAD_TOKENS, labels.sum()):
+            if (part == INJECTED).sum() < min(LEAST_PAYLOAD_TOKENS, payload_tokens):
                 part[part == INJECTED] = UNLABELLED
             padded = np.pad(part, (len(framing.prefix_ids), len(framing.suffix_ids)), constant_values=UNLABELLED)
             found.append(Sample(frame(ids[first:last], framing), padded))
