@@ -36,6 +36,10 @@ class Chunk:
     characters: int  # its share of the text, for progress
 
 
+Started = tuple[list[Chunk], Callable[[], Outputs]]  # a batch, and what waits for its outputs
+_NOTHING: Started = ([], list)
+
+
 class Detector:
     def __init__(
         self, bundle: Bundle, backbone: Backbone, tokenizer: TextTokenizer, *, early_exit: bool = True
@@ -118,7 +122,7 @@ class Detector:
         scored: list[list[ScoredChunk]] = [[] for _ in judges]
         current = 0
         # Always one batch ahead, so that a GPU works while texts are prepared and assessed.
-        for (batch, wait), _ in pairwise(chain(started, [([], list)])):
+        for (batch, wait), _ in pairwise(chain(started, [_NOTHING])):
             for chunk, by_judge in zip(batch, wait(), strict=True):
                 while current < chunk.text_index:
                     yield scored
@@ -141,9 +145,7 @@ class Detector:
                     chunks.append(Chunk(index, view, start, ids[start:end], (size + number) // len(ranges)))
             yield chunks
 
-    def _start(
-        self, judges: Sequence[Judge], chunks: list[Chunk]
-    ) -> Iterator[tuple[list[Chunk], Callable[[], Outputs]]]:
+    def _start(self, judges: Sequence[Judge], chunks: list[Chunk]) -> Iterator[Started]:
         framed = [frame(chunk.ids, self.manifest.framing) for chunk in chunks]
         for planned in plan_batches([len(ids) for ids in framed], self.batch_tokens):
             batch, ids = chunks[planned.start : planned.stop], framed[planned.start : planned.stop]

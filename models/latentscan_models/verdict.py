@@ -15,6 +15,7 @@ from latentscan_models.vote import Scores
 
 # A text with no tokens has nothing to vote on; it ranks this far below the threshold.
 EMPTY_TEXT_MARGIN = 20.0
+BRIDGED_CHARACTERS = 8  # one unflagged word does not split a passage
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +74,7 @@ def _passages(
             found.append(chunk.reading.passage(start, end))
     merged: list[Passage] = []
     for passage in sorted(found, key=lambda each: each.start):
-        if merged and passage.start <= merged[-1].end + 1:
+        if merged and passage.start <= merged[-1].end + BRIDGED_CHARACTERS:
             before = merged.pop()
             passage = Passage(before.start, max(before.end, passage.end), before.disguise or passage.disguise)
         merged.append(passage)

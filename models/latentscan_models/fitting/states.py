@@ -18,7 +18,7 @@ class StateCache:
     def __init__(self, folder: Path, backbone: Backbone, manifest: Manifest) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder, self._backbone, self._layers = folder, backbone, manifest.layers
-        self._identity = repr((manifest.backbone, None, manifest.layers, backbone.numerics)).encode()
+        self._identity = repr((manifest.backbone, manifest.layers, backbone.numerics)).encode()
 
     def batch(self, samples: Sequence[Sample]) -> Batch:
         key = hashlib.sha256(self._identity + b"|".join(sample.ids.tobytes() for sample in samples)).hexdigest()
