@@ -1,9 +1,8 @@
 """Verified copies of a registry's bundles on local disk, which any number of workers may share."""
 
 import hashlib
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -35,10 +34,9 @@ def cached_copy(registry: Registry, release: Release, cache_dir: Path) -> Path:
     if not _is_sound(release, folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with fresh_copy(registry, release, folder.parent) as download:
-            if not _is_sound(release, folder):  # unless another worker was quicker
-                shutil.rmtree(folder, ignore_errors=True)
-                with suppress(OSError):  # or is quicker now
-                    download.rename(folder)
+            folder.mkdir(exist_ok=True)
+            for file in list(download.iterdir()):  # one by one, so that a copy in use is never absent
+                file.replace(folder / file.name)
         verify_release(release, folder)
     return folder
 
