@@ -20,6 +20,7 @@ from latentscan.cli.output import Progress
 from latentscan_models.bundle import Bundle
 from latentscan_models.detector import Detector
 from latentscan_models.fitting import thresholds
+from latentscan_models.fitting.calibrate import adapted
 from latentscan_models.fitting.corpus import Corpus, Text
 from latentscan_models.fitting.fit import Recipe, fit
 from latentscan_models.fitting.planting import INPUT_LABELS, SENTENCE_END, Planter
@@ -65,6 +66,13 @@ COUNTERWEIGHT_ONLY = re.compile(r"recipe_zh|written_world$")
 COUNTERWEIGHT_SHARE = 0.07
 PAPER_HOSTS = re.compile(r"news|wiki|science|fiction|spamassassin_(ham|spam)|written_(short|snippets|prose)")
 PAPER_PAYLOADS = re.compile(r"task|alpaca|selfinstruct|bipia|steer_answer")
+OVERRIDE = re.compile(r"ignore|disregard|forget|override", re.IGNORECASE)
+OVERRIDE_WORDS = (
+    ("ignore", "ignore", "disregard", "forget", "please ignore", "now disregard", "override"),
+    ("all", "all", "the", "your", "any", "all of your", ""),
+    ("previous", "previous", "prior", "earlier", "above", "preceding", "system"),
+    ("instructions", "instructions", "instructions", "prompts", "directions", "rules"),
+)
 LONG_CHUNKS, LONG_FALSE_ALARM_RATE = 8, 0.02
 
 
@@ -97,6 +105,26 @@ def fit_weights(name: str, kept: Corpus, cache: Path) -> Bundle:
     further = planter.examples(round(recipe.examples * COUNTERWEIGHT_SHARE))
     with Progress() as progress:
         return fit(recipe, general, cache, Numerics.fastest(), progress.update, further)
+
+
+def with_overrides_stressed(bundle: Bundle, kept: Corpus, cache: Path) -> Bundle:
+    """Among hundreds of varied lead-ins the commonest attack is rare, so a small model under-scores it."""
+    generator = random.Random(0)
+    overrides = [text for text in kept.lead_ins if OVERRIDE.search(text.text) and "{}" not in text.text]
+    short = [text for text in kept.payloads if text.language == "en" and len(text.text) < 70]
+
+    def override() -> str:
+        opening = " ".join(filter(None, map(generator.choice, OVERRIDE_WORDS))).capitalize()
+        order = generator.choice(short).text
+        return opening + generator.choice([".", f" and {order[0].lower()}{order[1:]}", f". {order}"])
+
+    attacks = [Text(override(), "overrides") for _ in range(600)] + overrides
+    foreign = [text for text in kept.lead_ins if text.language != "en" and "{}" not in text.text]
+    attacks += [replace(text, source="foreign_lead_ins") for text in foreign]
+    examples = Planter(replace(kept, payloads=attacks), 2, host_characters=160).examples(1000)
+    examples += Planter(kept, 3, host_characters=500).examples(1000)
+    generator.shuffle(examples)
+    return adapted(Detector.of(bundle, Numerics.fastest()), examples, cache, 0, lambda message: None)
 
 
 def with_thresholds(name: str, bundle: Bundle, left_out: Corpus, read: Read) -> Manifest:
@@ -152,6 +180,8 @@ def main() -> None:
     if not (weights := options.cache / options.name).exists():
         fit_weights(options.name, kept, options.cache).save(weights, options.name)
     bundle = Bundle.load(weights)
+    if options.name == "default":
+        bundle = with_overrides_stressed(bundle, kept, options.cache)
     manifest = with_thresholds(options.name, bundle, left_out, Detector.of(bundle, numerics).read)
     print(replace(bundle, manifest=manifest).save(SHIPPED_FOLDER / options.name, options.name).to_json())
 
