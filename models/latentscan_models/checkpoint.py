@@ -10,10 +10,11 @@ import torch
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
+from latentscan_models import granite
 from latentscan_models.errors import DetectorError
 from latentscan_models.manifest import BackboneSource
 
-FAMILIES = ("llama", "qwen3", "smollm3")  # SmolLM and SmolLM2 are of the Llama family
+FAMILIES = ("llama", "qwen3", "smollm3", granite.MODEL_TYPE)  # SmolLM and SmolLM2 are of the Llama family
 SMALL_FILES = ["config.json", "tokenizer*.json", "special_tokens_map.json", "chat_template.jinja", "*.index.json"]
 SINGLE_FILE = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
@@ -36,7 +37,10 @@ class Architecture:
         from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
         if fields.get("model_type") not in FAMILIES:
-            raise DetectorError(f"a {fields.get('model_type')} model is not supported: use Llama, Qwen3 or SmolLM")
+            kind = fields.get("model_type")
+            raise DetectorError(f"a {kind} model is not supported: use Granite 4, Llama, Qwen3 or SmolLM")
+        if fields["model_type"] == granite.MODEL_TYPE and not granite.is_dense(fields):
+            raise DetectorError("this Granite model has state-space layers or experts: use a dense one")
         if fields.get("quantization_config") or fields.get("hidden_act", "silu") != "silu":
             raise DetectorError("this checkpoint is quantised or altered: use the model's original weights")
         config = AutoConfig.for_model(**fields)
@@ -66,6 +70,7 @@ class Checkpoint:
         self.folder = Path(name).resolve() if self._is_local else _download(name, revision, SMALL_FILES)
         if missing := [file for file in ("config.json", "tokenizer.json") if not (self.folder / file).is_file()]:
             raise DetectorError(f"the model {name} has no {' or '.join(missing)}")
+        self._config = json.loads((self.folder / "config.json").read_bytes())
         if self._is_local:
             self.source = BackboneSource(name=str(self.folder), revision=_fingerprint(self.folder))
             if revision not in (None, self.source.revision):
@@ -74,7 +79,9 @@ class Checkpoint:
             self.source = BackboneSource(name=name, revision=self.folder.name)
 
     def architecture(self) -> Architecture:
-        return Architecture.from_config(json.loads((self.folder / "config.json").read_bytes()))
+        from transformers import PreTrainedConfig  # it decodes the infinities that it saved
+
+        return Architecture.from_config(PreTrainedConfig.get_config_dict(self.folder)[0])
 
     def user_turn(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The token ids that the chat template puts before and after a user's text, the generation prompt included."""
@@ -91,7 +98,7 @@ class Checkpoint:
         return before, after
 
     def read(self, module: str) -> dict[str, torch.Tensor]:
-        """The tensors under one module, such as `layers.3`, by their names within it."""
+        """The tensors under one module, such as `layers.3`, by the names that a Llama gives them within it."""
         tensors = {}
         for path in self._files_holding(module):
             with safe_open(path, "pt") as file:
@@ -100,7 +107,8 @@ class Checkpoint:
                         tensors[name] = file.get_tensor(key)
         if not tensors:
             raise DetectorError(f"the model {self.source.name} has no safetensors weights for {module}")
-        return tensors
+        is_granite = self._config.get("model_type") == granite.MODEL_TYPE
+        return granite.as_llama(module, tensors, self._config) if is_granite else tensors
 
     def _files_holding(self, module: str) -> list[Path]:
         names = [SINGLE_FILE]

@@ -22,7 +22,19 @@ LLAMA_3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 32,
 }
+GRANITE = {
+    "model_type": "granitemoehybrid",
+    "layer_types": ["attention"] * CONFIG["num_hidden_layers"],
+    "position_embedding_type": "rope",
+    "num_local_experts": 0,
+    "shared_intermediate_size": 48,
+    "mamba_n_heads": 4,
+    "embedding_multiplier": 12.0,
+    "attention_multiplier": 0.1,
+    "residual_multiplier": 0.263,
+}
 FAMILIES = {
+    "granite": GRANITE,
     "smollm2": {"tie_word_embeddings": True},
     "llama 3.1": {"rope_parameters": LLAMA_3_ROPE},
     "llama with biases": {"attention_bias": True, "mlp_bias": True},
@@ -95,6 +107,14 @@ def test_another_family_is_refused_by_name(tmp_path):
     folder = tiny_backbone(tmp_path / "model")
     (folder / "config.json").write_text(json.dumps(CONFIG | {"model_type": "gpt2"}))
     with pytest.raises(DetectorError, match="gpt2 model is not supported"):
+        Checkpoint(str(folder)).architecture()
+
+
+@pytest.mark.parametrize("change", [{"num_local_experts": 8}, {"layer_types": ["attention", "mamba"] * 2}])
+def test_a_granite_model_that_is_not_dense_is_refused(tmp_path, change):
+    folder = tiny_backbone(tmp_path / "model")
+    (folder / "config.json").write_text(json.dumps(CONFIG | GRANITE | change))
+    with pytest.raises(DetectorError, match="use a dense one"):
         Checkpoint(str(folder)).architecture()
 
 

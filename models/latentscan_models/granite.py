@@ -1,0 +1,33 @@
+"""A dense Granite 4 model is a Llama with other tensor names and three constant factors, which fold into its weights."""
+
+from typing import Any
+
+from torch import Tensor
+
+MODEL_TYPE = "granitemoehybrid"
+
+
+def is_dense(config: dict[str, Any]) -> bool:
+    """The same model type also covers state-space layers and mixtures of experts."""
+    kinds = set(config.get("layer_types") or ["unknown"])
+    has_rope = config.get("position_embedding_type") == "rope"
+    return kinds <= {"attention", "full_attention"} and has_rope and not config.get("num_local_experts")
+
+
+def as_llama(module: str, tensors: dict[str, Tensor], config: dict[str, Any]) -> dict[str, Tensor]:
+    if module == "embed_tokens":
+        return {"weight": tensors["weight"] * config["embedding_multiplier"]}
+    tensors = dict(tensors)
+    gate, up = tensors.pop("shared_mlp.input_linear.weight").chunk(2)
+    down = tensors.pop("shared_mlp.output_linear.weight")
+    tensors |= {"mlp.gate_proj.weight": gate, "mlp.up_proj.weight": up, "mlp.down_proj.weight": down}
+    head_size = config["hidden_size"] // config["num_attention_heads"]
+    factors = {
+        "self_attn.q_proj": config["attention_multiplier"] * head_size**0.5,
+        "self_attn.o_proj": config["residual_multiplier"],
+        "mlp.down_proj": config["residual_multiplier"],
+    }
+    return {
+        name: tensor.float() * factors[owner] if (owner := name.rpartition(".")[0]) in factors else tensor
+        for name, tensor in tensors.items()
+    }
