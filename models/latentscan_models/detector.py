@@ -22,8 +22,8 @@ from latentscan_models.verdict import ScoredChunk, assess
 
 Progress = Callable[[int], None]
 
-# A CPU is quickest while a batch fits its cache; a GPU needs enough rows to fill its cores.
-BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+# A CPU needs enough rows left after the early exits, and a GPU enough to fill its cores.
+BATCH_TOKENS = {"cpu": 8192, "cuda": 32768}
 GROUP_CHARACTERS = 2**16  # prepared at a time
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from latentscan_models import vote
 from latentscan_models.backbone import Backbone
 from latentscan_models.chunks import TokenIds
+from latentscan_models.lanes import in_steps
 from latentscan_models.manifest import Manifest
 from latentscan_models.packing import Packing
 from latentscan_models.replay import Replays
@@ -39,28 +41,38 @@ class Judge:
 
 Outputs = list[list[Scores]]  # for each chunk and each judge, a row for each voting layer that ran
 Parts = list[list[Scores]]  # one chunk's, by judge and by stage
+Running = tuple[Parts, Tensor]  # a chunk's outputs so far, and its states
 
 
 @torch.inference_mode()
 def start_batch(backbone: Backbone, judges: Sequence[Judge], chunks: Sequence[TokenIds]) -> Callable[[], Outputs]:
     """Start on framed chunks. The function returned waits for the outputs; until then a GPU works by itself."""
-    packing = Packing([len(ids) for ids in chunks], backbone.numerics.device)
-    ids = packing.pack(chunks)
     found: list[Parts] = [[[] for _ in judges] for _ in chunks]
-    if ids.is_cuda:
-        return _start_on_gpu(backbone, judges, ids, packing, found)
-    states, depth, running = backbone.embeddings[ids], 0, found
-    for stop in sorted({*judges[0].rules.exit_layers, _last_layer(judges)}):
-        states, rows = _run(backbone, judges, states, packing, depth, stop)
-        _deal(rows, _voters(judges, depth, stop), judges, packing, running)
-        if stop == _last_layer(judges):
-            break
-        staying = [place for place, parts in enumerate(running) if not all(map(Judge.is_done, judges, parts))]
-        if not staying:
-            break
-        running, depth = [running[place] for place in staying], stop
-        packing, states = packing.keep(staying, states)
+    if backbone.numerics.device.type == "cuda":
+        packing = Packing([len(ids) for ids in chunks], backbone.numerics.device)
+        return _start_on_gpu(backbone, judges, packing.pack(chunks), packing, found)
+    running = [(parts, backbone.embeddings[torch.from_numpy(ids)]) for parts, ids in zip(found, chunks, strict=True)]
+    for start, stop in pairwise(sorted({0, *judges[0].rules.exit_layers, _last_layer(judges)})):
+        running = _stage(backbone, judges, running, start, stop)
     return lambda: _joined(found)
+
+
+def _stage(backbone: Backbone, judges: Sequence[Judge], chunks: list[Running], start: int, stop: int) -> list[Running]:
+    """Take chunks from one exit to the next, and return those that go on. Packed afresh, they still fill products."""
+    lengths = [len(states) for _, states in chunks]
+    return list(chain(*in_steps(lambda step: _step(backbone, judges, chunks[step], start, stop), lengths)))
+
+
+@torch.inference_mode()
+def _step(backbone: Backbone, judges: Sequence[Judge], chunks: list[Running], start: int, stop: int) -> list[Running]:
+    found = [parts for parts, _ in chunks]
+    packing = Packing([len(states) for _, states in chunks], backbone.numerics.device)
+    states, rows = _run(backbone, judges, packing.stack([states for _, states in chunks]), packing, start, stop)
+    _deal(rows, _voters(judges, start, stop), judges, packing, found)
+    if stop == _last_layer(judges):
+        return []
+    advanced = zip(found, torch.split(states, packing.lengths), strict=False)  # the filler is left over
+    return [(parts, states) for parts, states in advanced if not all(map(Judge.is_done, judges, parts))]
 
 
 def _start_on_gpu(

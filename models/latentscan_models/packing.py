@@ -34,9 +34,10 @@ class Packing:
         padded = np.pad(joined, (0, self.rows - len(joined)), constant_values=filler)
         return _send(padded, self.positions.device)
 
-    def keep(self, chunks: Sequence[int], states: Tensor) -> tuple["Packing", Tensor]:
-        kept = Packing([self.lengths[chunk] for chunk in chunks], states.device)
-        return kept, states[kept.pack([np.arange(self.starts[chunk], self.starts[chunk + 1]) for chunk in chunks])]
+    def stack(self, states: Sequence[Tensor]) -> Tensor:
+        """Each chunk's states, as one matrix."""
+        filler = self.rows - int(self.starts[self.chunk_count])
+        return torch.cat([*states, states[0].new_zeros(filler, states[0].shape[1])])
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Causal attention within each chunk, on tensors of shape (rows, heads, head size)."""
