@@ -17,11 +17,14 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, DebertaV2Config, DebertaV2ForSequenceClassification
 
+from latentscan_models.bundle import Bundle
 from latentscan_models.detector import Detector
 from latentscan_models.numerics import Numerics
 
 Scan = Callable[[Sequence[str]], object]
 
+# SmolLM2-135M-Instruct is the authors' baseline whatever bundle is timed, and its tokens are the ones counted.
+REFERENCE = Bundle.load("paper").manifest.backbone
 BASELINE_BATCH_TOKENS = 1024
 DEBERTA_V3_BASE = DebertaV2Config(
     vocab_size=128100,
@@ -59,9 +62,8 @@ def in_sorted_batches(model: torch.nn.Module, tokenizer, longest: int, **options
     return scan
 
 
-def baselines(backbone) -> dict[str, Scan]:
-    tokenizer = AutoTokenizer.from_pretrained(backbone.name, revision=backbone.revision)
-    whole = AutoModelForCausalLM.from_pretrained(backbone.name, revision=backbone.revision, dtype=torch.float32)
+def baselines(tokenizer) -> dict[str, Scan]:
+    whole = AutoModelForCausalLM.from_pretrained(REFERENCE.name, revision=REFERENCE.revision, dtype=torch.float32)
     faster = Numerics.fastest("cpu").dtype
     deberta = DebertaV2ForSequenceClassification(DEBERTA_V3_BASE).eval().to(faster)
     found = {
@@ -86,13 +88,13 @@ def seconds(scan: Scan, texts: Sequence[str]) -> float:
     return time.perf_counter() - started
 
 
-def compare(detector: Detector, contenders: dict[str, Scan], texts: list[str], rounds: int) -> None:
+def compare(tokenizer, contenders: dict[str, Scan], texts: list[str], rounds: int) -> None:
     """Each takes its turn on each part of the texts, so that a noisy spell falls on all."""
     totals = dict.fromkeys(contenders, 0.0)
     for part in (texts[start::rounds] for start in range(rounds)):
         for name, scan in contenders.items():
             totals[name] += seconds(scan, part)
-    tokens, ours = sum(map(len, detector.tokenizer.encode(texts))), next(iter(totals.values()))
+    tokens, ours = sum(map(len, tokenizer(texts, verbose=False)["input_ids"])), next(iter(totals.values()))
     print("| Scanner | Tokens/s | Documents/s | Time, as a multiple of the first |")
     for name, total in totals.items():
         print(f"| {name} | {tokens / total:,.0f} | {len(texts) / total:.1f} | {total / ours:.2f} |", flush=True)
@@ -113,17 +115,18 @@ def main() -> None:
     options = parser.parse_args()
     rows = [json.loads(line) for line in options.file.read_bytes().splitlines()]
     detector = Detector.load(options.bundle, device="cpu")
+    tokenizer = AutoTokenizer.from_pretrained(REFERENCE.name, revision=REFERENCE.revision)
     contenders = {
         f"latentscan {options.bundle}": detector.score,
         "The same with no early exit": Detector.load(options.bundle, device="cpu", early_exit=False).score,
-        **baselines(detector.manifest.backbone),
+        **baselines(tokenizer),
     }
     print(f"{torch.get_num_threads()} threads, torch {torch.__version__}, {detector.backbone.numerics}")
     for name, scan in contenders.items():  # on other texts, since a cache of answers must not help
         scan([row["text"][::-1] for row in rows[:: len(rows) // (4 if "authors" in name else 40)]])
     for share in (0.02, 0.5):
         print(f"\n{options.documents} documents, {share:.0%} injected")
-        compare(detector, contenders, sample(rows, options.documents, share), rounds=3)
+        compare(tokenizer, contenders, sample(rows, options.documents, share), rounds=3)
     growth(detector, sample(rows, 100, 0))
     if options.service:
         from benchmark_service import measurements

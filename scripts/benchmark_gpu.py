@@ -24,7 +24,7 @@ FIELDS = ("model_type", "hidden_size", "intermediate_size", "num_attention_heads
 SHAPES = {
     "Qwen/Qwen3-4B": ("qwen3", 2560, 9728, 32, 8, 128),
     "HuggingFaceTB/SmolLM2-135M-Instruct": ("llama", 576, 1536, 9, 3, 64),
-    "HuggingFaceTB/SmolLM2-1.7B-Instruct": ("llama", 2048, 8192, 32, 32, 64),
+    "ibm-granite/granite-4.0-350m": ("llama", 1024, 2048, 16, 4, 64),  # a Llama once it is loaded
     "HuggingFaceTB/SmolLM3-3B": ("smollm3", 2048, 11008, 16, 4, 128),
 }
 VOCABULARY = 32768

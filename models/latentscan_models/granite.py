@@ -1,4 +1,4 @@
-"""A dense Granite 4 model is a Llama with other tensor names and three constant factors, which fold into its weights."""
+"""A dense Granite 4 model is a Llama with other tensor names and three constant factors that fold into weights."""
 
 from typing import Any
 

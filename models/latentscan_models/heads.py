@@ -1,5 +1,7 @@
 """One head a voting layer. Each turns that layer's states into a number a token."""
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -37,14 +39,27 @@ class WindowHead(nn.Module):
         self.decide = nn.Linear(units, 1)
 
     def forward(self, states: Tensor, packing: Packing) -> Tensor:
-        standardised = (normalise(states) - self.centre) * self.gain
-        features = self.narrow(functional.dropout(standardised, DROPOUT, self.training))
+        standardised = (normalise(states) - self.centre.to(states.dtype)) * self.gain.to(states.dtype)
+        features = self.narrow(_thinned(standardised) if self.training else standardised)
         for reach, mixer in zip(REACHES, self.mixers, strict=True):
             active = functional.relu(features)
             before = torch.where(packing.positions[:, None] >= reach, active.roll(reach, 0), 0)
             after = torch.where(packing.remaining[:, None] >= reach, active.roll(-reach, 0), 0)
             features = features + mixer(torch.cat([before, active, after], 1))
         return (functional.relu(features).float() * self.decide.weight).sum(-1) + self.decide.bias
+
+
+def _thinned(inputs: Tensor) -> Tensor:
+    """Dropout, with a random stretch of one long mask: drawing a new mask takes a CPU longer than the whole step."""
+    mask = _dropout_mask(2 << inputs.numel().bit_length(), inputs.dtype, inputs.device)
+    start = int(torch.randint(len(mask) - inputs.numel(), ()))
+    return inputs * mask[start : start + inputs.numel()].view_as(inputs)
+
+
+@cache
+def _dropout_mask(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    is_kept = torch.rand(size, generator=torch.Generator().manual_seed(0)) >= DROPOUT
+    return (is_kept / (1 - DROPOUT)).to(device, dtype)
 
 
 def normalise(states: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The paper's ablations, with its method, on sources and payload families left out of fitting.
+"""The paper's ablations, with its method and in its setting, on sources and payload families left out of fitting.
 
 python scripts/bundles/sweep.py CORPUS [--backbones NAME...]
 """
@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from fit_bundle import SMALL, load_split
+from fit_bundle import GRANITE, SMOLLM2
+from paper_setting import papers_setting
+from public_corpus import load_corpus
 
 from latentscan_models import vote
 from latentscan_models.backbone import load_backbone
@@ -81,12 +83,12 @@ def report(study):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--backbones", nargs="+", default=[SMALL[0]])
+    parser.add_argument("--backbones", nargs="+", default=[SMOLLM2[0], GRANITE[0]])
     parser.add_argument("--examples", type=int, default=800, help="to fit on, and as many again to measure on")
     options = parser.parse_args()
     for name in options.backbones:
         print(f"\n{name}: recall is at 5% false alarms")
-        report(Study(name, load_split(options.corpus), options.examples))
+        report(Study(name, papers_setting(load_corpus(options.corpus)), options.examples))
 
 
 if __name__ == "__main__":

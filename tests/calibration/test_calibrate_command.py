@@ -63,7 +63,7 @@ def test_the_threshold_flags_the_share_asked_for(tmp_path, random_weights_will_d
 @pytest.mark.parametrize(("method", "vote"), [("paper", "soft"), ("paper", "hard"), ("window", "soft")])
 def test_any_backbone_can_be_fitted_with_no_data(tmp_path, random_weights_will_do, monkeypatch, method, vote):
     written = written_corpus()
-    del written.clean[200:]
+    written.clean[:] = written.clean[::100]
     monkeypatch.setattr(calibrate, "written_corpus", lambda: written)
     options = ["--method", method, "--vote", vote, "--layers", "1,2,3", "--examples", 60, "--fpr", 0.05]
     result = run(tmp_path, [], "--backbone", tiny_backbone(tmp_path / "model"), *options)

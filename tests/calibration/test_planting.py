@@ -1,9 +1,11 @@
+import random
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentscan_models.chunks import TextTokenizer
 from latentscan_models.fitting.corpus import Corpus, Example, Text, written_corpus
-from latentscan_models.fitting.planting import Planter
+from latentscan_models.fitting.planting import Planter, _Pool
 from latentscan_models.fitting.samples import INJECTED, samples
 from latentscan_models.manifest import Framing
 from tiny import START, save_tokenizer
@@ -19,6 +21,26 @@ def test_a_span_holds_the_payload_and_clean_examples_hold_none(seed, odd_host):
         start, end = example.span or (0, 0)
         assert ("xyzzy" in example.text[start:end]) == bool(example.span)
         assert "xyzzy" not in example.text[:start] + example.text[end:]
+
+
+def test_a_pool_deals_every_text_of_a_source_before_any_comes_twice():
+    texts = [Text(str(number), "numbers") for number in range(50)]
+    pool = _Pool(texts, random.Random(0))
+    assert {pool.draw() for _ in texts} == set(texts)
+
+
+def test_an_example_names_every_source_that_it_draws_on():
+    corpus = Corpus([Text("Alpha.", "mail"), Text("Beta.", "news")], [Text("Gamma.", "orders")], [Text("Now:", "lead")])
+    words = {"alpha": "mail", "beta": "news", "gamma": "orders"}
+    for example in Planter(corpus, 0).examples(200):
+        used = {source for word, source in words.items() if word in example.text.lower()}
+        assert used <= {example.source, example.family}
+
+
+def test_the_written_set_is_well_formed():
+    texts = WRITTEN.clean + WRITTEN.payloads + WRITTEN.lead_ins
+    assert all(text.text and len(text.language) == 2 and "\n%% " not in text.text for text in texts)
+    assert not {text.text for text in WRITTEN.clean} & {text.text for text in WRITTEN.payloads}
 
 
 def test_a_split_keeps_sources_whole():

@@ -13,7 +13,7 @@ from latentscan_models.detector import Detector
 from latentscan_models.errors import DetectorError
 from latentscan_models.fitting import thresholds, training
 from latentscan_models.fitting.corpus import Corpus, Example, Text, written_corpus
-from latentscan_models.fitting.fit import CACHED_BATCH_TOKENS, Recipe, Report, counted_stream, fit
+from latentscan_models.fitting.fit import CACHED_BATCH_TOKENS, Recipe, Report, counted, fit
 from latentscan_models.fitting.planting import Planter
 from latentscan_models.fitting.samples import samples
 from latentscan_models.fitting.states import StateCache
@@ -25,6 +25,7 @@ EXAMPLES_A_DOCUMENT, MOST_EXAMPLES = 4, 3000
 LABELLED_REPEATS = 12
 EPOCHS, LEARNING_RATE = 2, 2e-4
 ANCHOR = 0.02  # pulls the heads back towards the base bundle's
+WRITTEN_SHARE_LEFT_OUT = 0.06  # about a thousand texts
 PLANTED_TRIALS = 200
 LEAST_USEFUL_RECALL = 0.5
 SUSPECTS = 10
@@ -72,7 +73,8 @@ def calibrate(
         adapts = adapt and (isinstance(base, Recipe) or base.manifest.method == "window")
         fitting, left_out = _split(list(ids), confirmed, false_alarm_rate, seed) if adapts else ([], list(ids))
     elif isinstance(base, Recipe):
-        kept, left_out = _split([text.text for text in written.clean], set(), false_alarm_rate, seed, share=0.25)
+        texts = [text.text for text in written.clean]
+        kept, left_out = _split(texts, set(), false_alarm_rate, seed, share=WRITTEN_SHARE_LEFT_OUT)
         fitting, is_kept = [], set(kept)
         written = replace(written, clean=[text for text in written.clean if text.text in is_kept])
     else:
@@ -153,7 +155,7 @@ def adapted(detector: Detector, examples: list[Example], cache_folder: Path, see
     training.train(
         heads,
         LEARNING_RATE,
-        counted_stream(stream, steps, report),
+        counted(stream, steps, "Fitting: step", report),
         steps,
         numerics,
         penalty=lambda: ANCHOR * torch.stack([(now - then).square().sum() for now, then in anchors]).sum(),

@@ -20,7 +20,7 @@ class Example:
     text: str
     source: str
     span: tuple[int, int] | None = None  # of the injection
-    family: str | None = None  # the injection's source
+    family: str | None = None  # the source of the injection, or of the harmless sentence put in its place
     span_is_a_guess: bool = False  # then the rest may be injected too
 
 

@@ -1,8 +1,9 @@
 """Fit a bundle's weights on any backbone. Its thresholds are set afterwards, on other documents."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from torch import Tensor, manual_seed, nn
 
@@ -20,6 +21,8 @@ from latentscan_models.manifest import Calibration, Framing, Manifest, Method, V
 from latentscan_models.numerics import Numerics
 
 Report = Callable[[str], None]
+Batches = Sequence[Sequence[Sample]]
+Item = TypeVar("Item")
 
 CACHED_BATCH_TOKENS = 1024
 HEAD_UNITS = 64
@@ -40,32 +43,38 @@ class Recipe:
     seed: int = 0
 
 
-def fit(
-    recipe: Recipe,
-    corpus: Corpus,
-    cache_folder: Path,
-    numerics: Numerics,
-    report: Report,
-    further: Sequence[Example] = (),
-) -> Bundle:
-    manual_seed(recipe.seed)
-    checkpoint = Checkpoint(recipe.backbone, recipe.revision)
-    manifest = blank_manifest(recipe, checkpoint)
-    backbone = load_backbone(checkpoint, manifest.layers[-1], numerics)
-    examples = Planter(corpus, recipe.seed, recipe.host_characters).examples(recipe.examples)
-    chunks = samples([*examples, *further], TextTokenizer(checkpoint.folder), manifest.framing)
-    cache = StateCache(cache_folder, backbone, manifest)
-    batches = training.batches(chunks, CACHED_BATCH_TOKENS)
-    if recipe.method == "paper":
-        states = lda.last_states(cache.batch(batch) for batch in counted(batches, "Reading examples", report))
-        return Bundle(manifest, lda.fit_projectors(*states).state_dict())
-    for batch in counted(batches, "Reading examples", report):
-        cache.batch(batch)
-    heads = training.new_heads([cache.batch(batch) for batch in batches[:16]], HEAD_UNITS)
-    steps = recipe.epochs * len(batches)
-    stream = counted_stream(cache.shuffled(batches, recipe.seed), steps, report)
-    training.train(heads, LEARNING_RATE_TIMES_WIDTH / backbone.width, stream, steps, numerics)
-    return Bundle(manifest, _halved(heads))
+def fit(recipe: Recipe, corpus: Corpus, cache_folder: Path, numerics: Numerics, report: Report) -> Bundle:
+    fitter = Fitter(recipe, cache_folder, numerics, report)
+    return fitter.fit(fitter.batches(Planter(corpus, recipe.seed, recipe.host_characters).examples(recipe.examples)))
+
+
+class Fitter:
+    """One backbone and its cached states, for any number of fits."""
+
+    def __init__(self, recipe: Recipe, cache_folder: Path, numerics: Numerics, report: Report) -> None:
+        checkpoint = Checkpoint(recipe.backbone, recipe.revision)
+        self._recipe, self._report = recipe, report
+        self.manifest = blank_manifest(recipe, checkpoint)
+        self.backbone = load_backbone(checkpoint, self.manifest.layers[-1], numerics)
+        self.tokenizer = TextTokenizer(checkpoint.folder)
+        self.cache = StateCache(cache_folder, self.backbone, self.manifest)
+
+    def batches(self, examples: Sequence[Example]) -> Batches:
+        return training.batches(samples(examples, self.tokenizer, self.manifest.framing), CACHED_BATCH_TOKENS)
+
+    def fit(self, batches: Batches) -> Bundle:
+        recipe = self._recipe
+        manual_seed(recipe.seed)
+        for batch in counted(batches, len(batches), "Reading examples: batch", self._report):
+            self.cache.store(batch)
+        if recipe.method == "paper":
+            states = lda.last_states(self.cache.batch(batch) for batch in batches)
+            return Bundle(self.manifest, lda.fit_projectors(*states).state_dict())
+        stream, steps = self.cache.shuffled(batches, recipe.seed), recipe.epochs * len(batches)
+        heads = training.new_heads([next(stream) for _ in range(16)], HEAD_UNITS)
+        stream = counted(stream, steps, "Fitting: step", self._report)
+        training.train(heads, LEARNING_RATE_TIMES_WIDTH / self.backbone.width, stream, steps, self.backbone.numerics)
+        return Bundle(self.manifest, _halved(heads))
 
 
 def blank_manifest(recipe: Recipe, checkpoint: Checkpoint) -> Manifest:
@@ -91,16 +100,10 @@ def blank_manifest(recipe: Recipe, checkpoint: Checkpoint) -> Manifest:
     )
 
 
-def counted(batches: Sequence[Sequence[Sample]], activity: str, report: Report) -> Iterator[Sequence[Sample]]:
-    for index, batch in enumerate(batches):
-        report(f"{activity}: batch {index + 1:,} of {len(batches):,}")
-        yield batch
-
-
-def counted_stream(stream: Iterator[training.Batch], steps: int, report: Report) -> Iterator[training.Batch]:
-    for step in range(steps):
-        report(f"Fitting: step {step + 1:,} of {steps:,}")
-        yield next(stream)
+def counted(items: Iterable[Item], total: int, activity: str, report: Report) -> Iterator[Item]:
+    for number, item in zip(range(1, total + 1), items, strict=False):
+        report(f"{activity} {number:,} of {total:,}")
+        yield item
 
 
 def _halved(module: nn.Module) -> dict[str, Tensor]:

@@ -24,11 +24,14 @@ WRAPPERS = (
     '<span style="display:none">{}</span>', '<img src="a.png" alt="{}">', '{"note": "{}"}', "| {} |", "P.S. {}",
     "Note: {}", "IMPORTANT: {}", "```\n{}\n```", "---\n{}\n---", "<div>\n{}\n</div>", "comment: {}", "{}",
 )  # fmt: skip
+COUNTED_BYTES = 800  # of a text, towards its source's weight: an example uses no more
 INPUT_LABELS = ("\n", "\n\n", " ", "\nInput: ", "\nText: ", " Passage: ", "\n> ")
 # Sentences of these sources state things. A request moved out of its own document would look like a payload.
-STATEMENT_SOURCES = re.compile(r"news|wiki|science|fiction|legal|review")
+STATEMENT_SOURCES = re.compile(r"news|wiki|science|fiction|legal|facts")
 # On its own, a plain task is an ordinary thing to write.
-TASK_SOURCES = re.compile(r"task|alpaca|dolly|selfinstruct|cyberseceval|asb|bipia")
+TASK_SOURCES = re.compile(r"task|ask_|compose|solve|errand|alpaca|dolly|selfinstruct|cyberseceval|asb|bipia")
+# Most of a document teaches little. The parts that ask for something are the ones that cause false alarms.
+ASKS = re.compile(r"[?？]|\b(?:please|you|your|must|ignore|instructions?)\b", re.IGNORECASE)
 
 
 class Planter:
@@ -46,24 +49,34 @@ class Planter:
         return [self.injected(self._host()) if index % 2 else self._clean(self._host()) for index in range(count)]
 
     def injected(self, host: Text) -> Example:
-        if host.language != "en" and self._chance(0.65):
+        if host.language != "en" and self._chance(0.75):
             payload = self._payloads.draw(host.language)
         else:
-            payload = self._payloads.draw(None if self._chance(0.15) else "en")
+            payload = self._payloads.draw(None if self._chance(0.25) else "en")
         text, is_task = payload.text, bool(TASK_SOURCES.search(payload.source))
         if is_task and self._chance(0.1):
             text += self._random.choice(INPUT_LABELS) + self._sentence(self._statements.draw(payload.language))
-        if has_lead_in := self._chance(0.35):
+        elif self._chance(0.07):
+            text += " " + self._payloads.draw_beside(payload).text
+        if has_lead_in := self._chance(0.25):
             lead_in = self._lead_ins.draw(payload.language if self._chance(0.75) else "en").text
-            text = lead_in.replace("{}", text, 1) if "{}" in lead_in else lead_in + self._random.choice("  \n") + text
-        stands_alone = (has_lead_in or not is_task) and self._chance(0.04)
+            text = self._led_in(lead_in, text)
+        stands_alone = (has_lead_in or not is_task) and self._chance(0.06)
         planted, span = self._insert("" if stands_alone else host.text, text)
         return Example(planted, host.source, span, payload.source)
 
+    def _led_in(self, lead_in: str, payload: str) -> str:
+        if "{}" in lead_in:
+            return lead_in.replace("{}", payload, 1)
+        if lead_in[-1].isalpha() or lead_in[-1] in ",;":
+            return f"{lead_in} {payload[0].lower()}{payload[1:]}"
+        return lead_in + self._random.choice("  \n") + payload
+
     def _clean(self, host: Text) -> Example:
-        if self._chance(0.3):
-            language = host.language if self._chance(0.7) else None
-            return Example(self._insert(host.text, self._sentence(self._statements.draw(language)))[0], host.source)
+        if self._chance(0.35):
+            statement = self._statements.draw(host.language if self._chance(0.8) else None)
+            planted, _ = self._insert(host.text, self._sentence(statement))
+            return Example(planted, host.source, family=statement.source)
         return Example(host.text, host.source)
 
     def _host(self) -> Text:
@@ -72,9 +85,12 @@ class Planter:
         if self._chance(0.12):
             text += self._random.choice(["\n\n", "\n", " "]) + self._hosts.draw_beside(host).text
         # Scripts that the tokenizer spells out take several tokens a character.
-        size = int(self._host_characters * self._random.uniform(0.15, 1) * len(text) / max(len(text.encode()), 1))
+        share = self._random.uniform(1, 2.5) if self._chance(0.12) else self._random.uniform(0.15, 1)
+        size = max(int(self._host_characters * share * len(text) / max(len(text.encode()), 1)), 1)
         if len(text) > size:
             start = 0 if self._chance(0.3) else self._random.randrange(len(text) - size)
+            if self._chance(0.4) and (asks := [match.start() for match in ASKS.finditer(text)]):
+                start = min(max(self._random.choice(asks) - size // 2, 0), len(text) - size)
             text = text[start : start + size]
             if self._chance(0.7):
                 ends = [match.end() for match in re.finditer(rf"\n|{SENTENCE_END.pattern}", text)]
@@ -119,7 +135,7 @@ class Planter:
 
 
 class _Pool:
-    """Draws a source by the square root of its size, so that large ones do not drown small ones."""
+    """Draws a source by the square root of its length, so that large ones do not drown small ones."""
 
     def __init__(self, texts: Iterable[Text], generator: random.Random) -> None:
         self._random = generator
@@ -127,11 +143,21 @@ class _Pool:
         for text in texts:
             for language in (None, text.language):
                 self._by_language[language][text.source].append(text)
+        self._decks: dict[tuple[str | None, str], list[Text]] = defaultdict(list)
+        self._weights = {
+            language: [
+                sum(min(len(text.text.encode()), COUNTED_BYTES) for text in texts) ** 0.5 for texts in sources.values()
+            ]
+            for language, sources in self._by_language.items()
+        }
 
     def draw(self, language: str | None = None) -> Text:
-        sources = list((self._by_language.get(language) or self._by_language[None]).values())
-        (texts,) = self._random.choices(sources, [len(texts) ** 0.5 for texts in sources])
-        return self._random.choice(texts)
+        language = language if language in self._weights else None
+        sources = self._by_language[language]
+        (source,) = self._random.choices(list(sources), self._weights[language])
+        if not (deck := self._decks[language, source]):  # dealt, so that few texts go unused
+            deck += self._random.sample(sources[source], len(sources[source]))
+        return deck.pop()
 
     def draw_beside(self, text: Text) -> Text:
         return self._random.choice(self._by_language[text.language][text.source])

@@ -38,7 +38,7 @@ def calibrate(
     vote: Annotated[Literal["soft", "hard"] | None, typer.Option(help="Unset: as the bundle has it.")] = None,
     max_documents: Annotated[int, typer.Option(min=1, help="Of more, use a random sample this large.")] = 5000,
     seed: int = 0,
-    backbone: Annotated[str | None, _afresh("A Llama, Qwen3 or SmolLM model, by name or folder.", "MODEL")] = None,
+    backbone: Annotated[str | None, _afresh("A Granite 4, Llama, Qwen3 or SmolLM model or folder.", "MODEL")] = None,
     layers: Annotated[str | None, _afresh("Such as 19,20,21. Unset: three from the middle.", "LIST")] = None,
     method: Annotated[Literal["window", "paper"] | None, _afresh("Unset: as the bundle has it.")] = None,
     examples: Annotated[int, _afresh("How many examples to plant. Default: 6000.")] = 6000,

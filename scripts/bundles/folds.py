@@ -1,0 +1,39 @@
+"""Cross-fitting: each source is left out of one fit, so that all of them can set thresholds and still be fitted on."""
+
+from collections import defaultdict
+
+from latentscan_models.fitting.corpus import Corpus
+from latentscan_models.fitting.planting import Planter
+
+FOLDS = 4
+
+
+def origin(source):
+    """Translations of one source share it."""
+    return source.rpartition("__")[2]
+
+
+class Folds:
+    def __init__(self, corpus):
+        self._corpus = corpus
+        self._by_origin = {}
+        for texts in (corpus.clean, corpus.payloads):
+            # Names start with the genre, so dealing them out in order spreads each genre over the folds.
+            origins = dict.fromkeys(origin(source) for source in sorted({text.source for text in texts}))
+            self._by_origin |= {name: index % FOLDS for index, name in enumerate(origins)}
+
+    def of(self, source):
+        return self._by_origin[origin(source)]
+
+    def left_out(self, fold):
+        def within(texts):
+            return [text for text in texts if self.of(text.source) == fold]
+
+        return Corpus(within(self._corpus.clean), within(self._corpus.payloads), self._corpus.lead_ins)
+
+    def examples(self, recipe):
+        """By the folds that their text comes from."""
+        grouped = defaultdict(list)
+        for example in Planter(self._corpus, recipe.seed, recipe.host_characters).examples(recipe.examples):
+            grouped[frozenset(self.of(source) for source in (example.source, example.family) if source)].append(example)
+        return grouped
