@@ -1,6 +1,7 @@
 """All that a loader might hand to a model is extracted, with its place."""
 
 import io
+from base64 import b64encode
 
 import pytest
 
@@ -158,6 +159,13 @@ MESSAGES = {
 def test_text_hidden_in_a_mail_is_found(read_file, hiding_place):
     message, place = MESSAGES[hiding_place]
     assert place_of_attack(read_file("a.eml", message)) == place
+
+
+@pytest.mark.parametrize("header", ["base64 ", "BASE64;", '"base64"', "(by a relay) base64", "\n base64", "8-bit"])
+def test_a_mail_is_decoded_however_its_encoding_is_spelled(read_file, header):
+    body = ATTACK if "8-" in header else b64encode(ATTACK.encode()).decode()
+    [document] = read_file("a.eml", f"Content-Transfer-Encoding: {header}\n\n{body}")
+    assert document.text.endswith(ATTACK)
 
 
 def test_a_logo_inside_a_mail_is_no_error(read_file):

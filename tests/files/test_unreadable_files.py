@@ -57,6 +57,7 @@ CASES = {
     "scan.html": ('<img src="page1.png">', "only pictures"),
     "deep.html": ("<div>" * 10_001, "limit of 10,000"),
     "header.eml": ("Content-Type: text/plain" + '; a=";' * 1000 + "\n\nx", "limit of 4,000"),
+    "encoding.eml": ("Content-Transfer-Encoding: base6x\n\nSGVsbG8=", "unknown Content-Transfer-Encoding"),
     "archive.eml": (mail(attachments={"a.zip": b"PK"}), "In attachment a.zip: .zip files are not supported"),
     "bad_attachment.eml": (mail(attachments={"a.pdf": b"%PDF-1.7 1 0 obj"}), "In attachment a.pdf: The PDF is damaged"),
     "cut.eml": (bytes(mail(attachments={"a.txt": ATTACK.encode()}))[:-70], "cut short"),

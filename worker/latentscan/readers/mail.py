@@ -27,6 +27,8 @@ _DAMAGE = (
     errors.InvalidBase64CharactersDefect,
     errors.InvalidBase64LengthDefect,
 )
+_ENCODED = re.compile(r"base64|quoted-printable|(x-)?uue(ncode)?")
+_NOT_ENCODED = re.compile(r"|[78]-?(bits?)?|binary|none|utf-?8")  # as mail programs spell it
 _FORMATS: dict[str, Format] = {
     "application/pdf": "pdf",
     "application/vnd.openxmlformats-officedocument.wordprocessingml.document": "docx",
@@ -57,6 +59,7 @@ def _add_part(part: EmailMessage, into: Extraction, seen: set[str]) -> None:
     if kind in ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"):
         raise ReadError("The message is encrypted. Scan a decrypted copy.")
     _add_headers(part, into)
+    encoding = _settle_encoding(part)
     content = None if part.is_multipart() else part.get_payload(decode=True)
     if defect := next((defect for defect in part.defects if isinstance(defect, _DAMAGE)), None):
         raise ReadError(f"The message is damaged or cut short ({type(defect).__name__}).")
@@ -65,7 +68,7 @@ def _add_part(part: EmailMessage, into: Extraction, seen: set[str]) -> None:
     elif part.get_content_maintype() == "message":
         with into.inside("attached message"):
             for child in cast(list[EmailMessage], part.get_payload()):
-                if part.get("Content-Transfer-Encoding", "").lower() == "base64":  # against the standard, but done
+                if encoding == "base64":  # against the standard, but done
                     extract(b64decode(str(child.get_payload())), into)
                 else:
                     _add_part(child, into, seen)
@@ -74,6 +77,17 @@ def _add_part(part: EmailMessage, into: Extraction, seen: set[str]) -> None:
             _add_part(child, into, seen)
     for text in (part.preamble, part.epilogue):
         into.add_aside("between parts", decode((text or "").encode("ascii", "surrogateescape"), None))
+
+
+def _settle_encoding(part: EmailMessage) -> str:
+    """The library leaves a part undecoded, and says nothing, if this header holds more than the encoding's name."""
+    header = re.sub(r"\([^()]*\)", " ", part.get("Content-Transfer-Encoding", "")).lower()
+    encoding: str = next(iter(re.findall(r"[^\s\"';,]+", header)), "")
+    if _ENCODED.fullmatch(encoding):
+        part.replace_header("Content-Transfer-Encoding", encoding)
+    elif not _NOT_ENCODED.fullmatch(encoding):
+        raise ReadError("A part of the message has an unknown Content-Transfer-Encoding.")
+    return encoding
 
 
 def _add_headers(part: EmailMessage, into: Extraction) -> None:
