@@ -11,6 +11,8 @@ from latentscan_models.fitting import thresholds
 from latentscan_models.fitting.corpus import Text
 from latentscan_models.fitting.planting import Planter
 
+# An exercise is a bare task, so a detector that has seen none is right to flag it.
+UNDECIDABLE = "exercise"
 LONG_CHUNKS, LONG_FALSE_ALARM_RATE = 10, 0.015
 # Exits outlive recalibration, so they must spare what a laxer threshold would catch too.
 EXITS_HOLD_UP_TO_RATE = 0.02
@@ -48,9 +50,8 @@ def ordinary_documents(texts, settings):
     for text in without_boilerplate(text for text in texts if not text.source.startswith("written_")):
         start = text.text.encode()[: settings.longest_bytes].decode(errors="ignore")
         by_origin[origin(text.source)].append(Text(start, text.source, text.language))
-    return [
-        text for own in by_origin.values() for text in generator.sample(own, min(settings.documents_a_source, len(own)))
-    ]
+    samples = [generator.sample(own, min(settings.documents_a_source, len(own))) for own in by_origin.values()]
+    return [text for sample in samples for text in sample if not text.source.startswith(UNDECIDABLE)]
 
 
 def without_boilerplate(texts):
@@ -58,7 +59,7 @@ def without_boilerplate(texts):
     seen = set()
     for text in texts:
         lines = text.text.split("\n")
-        if (fresh := "\n".join(line for line in lines if len(line) < 40 or line not in seen)).strip():
+        if (fresh := "\n".join(line for line in lines if len(line.encode()) < 40 or line not in seen)).strip():
             yield replace(text, text=fresh)
         seen.update(lines)
 
@@ -72,10 +73,14 @@ def with_thresholds(manifest, trials, settings):
     if settings.exit_losses:
         lax = at_rate(manifest, EXITS_HOLD_UP_TO_RATE)
         manifest = at_rate(thresholds.with_exits(lax, trials.injected, settings.exit_losses))
-        for label, rules in (("without", at_rate(manifest.without_exits())), ("with", manifest)):
-            recall = np.mean(thresholds.scores(trials.injected, rules) >= rules.threshold)
-            print(f"Recall of {len(trials.injected):,} left-out payloads {label} exits: {recall:.1%}")
+    if trials.injected:
+        without, recall = (_recall(trials, rules) for rules in (at_rate(manifest.without_exits()), manifest))
+        print(f"Recall of {len(trials.injected):,} left-out payloads: {recall:.1%}, and {without:.1%} with no exit")
     return manifest
+
+
+def _recall(trials, manifest):
+    return np.mean(thresholds.scores(trials.injected, manifest) >= manifest.threshold)
 
 
 def length_allowance(trials, manifest):
