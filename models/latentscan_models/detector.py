@@ -16,14 +16,14 @@ from latentscan_models.chunks import TextTokenizer, TokenIds, chunk_ranges, fram
 from latentscan_models.disguises import Reading, readings
 from latentscan_models.errors import BundleError, DetectorError
 from latentscan_models.forward import Judge, Outputs, start_batch
+from latentscan_models.lanes import cpu_batch_tokens
 from latentscan_models.manifest import Manifest
 from latentscan_models.numerics import Numerics
 from latentscan_models.verdict import ScoredChunk, assess
 
 Progress = Callable[[int], None]
 
-# A CPU needs enough rows left after the early exits, and a GPU enough to fill its cores.
-BATCH_TOKENS = {"cpu": 8192, "cuda": 32768}
+GPU_BATCH_TOKENS = 32768  # enough rows to fill its cores
 GROUP_CHARACTERS = 2**16  # prepared at a time
 
 
@@ -50,7 +50,8 @@ class Detector:
         self.tokenizer = tokenizer
         numerics = backbone.numerics
         self.device = str(numerics.device)
-        self.batch_tokens = BATCH_TOKENS[numerics.device.type]
+        weights = sum(layer.weight_count for layer in backbone.layers)
+        self.batch_tokens = GPU_BATCH_TOKENS if numerics.device.type == "cuda" else cpu_batch_tokens(weights)
         is_linear = self.manifest.method == "paper"
         heads = bundle.heads().to(numerics.device, torch.float32 if is_linear else numerics.dtype)
         if any(len(next(head.parameters())) != backbone.width for head in heads.values()):

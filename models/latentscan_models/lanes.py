@@ -19,6 +19,13 @@ Result = TypeVar("Result")
 
 STEP_TOKENS = 1024  # a core is quickest while the states fit its cache
 MOST_LANES = 4  # each needs the interpreter between operations
+MULTIPLICATIONS_A_THREAD = 4 * 10**11  # in a batch: about a second's work
+MOST_BATCH_TOKENS = 16384
+
+
+def cpu_batch_tokens(weights: int) -> int:
+    """Enough to leave full steps after early exits, yet quick: progress and a worker's watchdog count batches."""
+    return min(max(MULTIPLICATIONS_A_THREAD * torch.get_num_threads() // weights, STEP_TOKENS), MOST_BATCH_TOKENS)
 
 
 def in_steps(work: Callable[[slice], Result], lengths: Sequence[int]) -> list[Result]:

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentscan_models.lanes import STEP_TOKENS, even_steps, in_steps
+from latentscan_models.lanes import STEP_TOKENS, cpu_batch_tokens, even_steps, in_steps
 
 
 @pytest.fixture
@@ -38,3 +38,8 @@ def test_lanes_share_out_the_threads_and_leave_other_threads_their_own():
 def test_a_failure_in_a_lane_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         in_steps(lambda step: 1 / (step.start - 2), [100] * 4)
+
+
+@pytest.mark.usefixtures("four_threads")
+def test_a_large_model_takes_small_batches_so_that_it_is_not_taken_for_hung():
+    assert [cpu_batch_tokens(weights) for weights in (10**6, 2 * 10**8, 4 * 10**9)] == [16384, 8000, STEP_TOKENS]

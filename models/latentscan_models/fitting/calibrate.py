@@ -23,7 +23,7 @@ from latentscan_models.verdict import ScoredChunk, assess
 LEAST_DOCUMENTS_TO_ADAPT = 20
 EXAMPLES_A_DOCUMENT, MOST_EXAMPLES = 4, 3000
 LABELLED_REPEATS = 12
-EPOCHS, LEARNING_RATE = 2, 2e-4
+EPOCHS, LEARNING_RATE_TIMES_WIDTH = 2, 0.12
 ANCHOR = 0.02  # pulls the heads back towards the base bundle's
 WRITTEN_SHARE_LEFT_OUT = 0.06  # about a thousand texts
 PLANTED_TRIALS = 200
@@ -154,7 +154,7 @@ def adapted(detector: Detector, examples: list[Example], cache_folder: Path, see
     stream = StateCache(cache_folder, detector.backbone, detector.manifest).shuffled(batches, seed)
     training.train(
         heads,
-        LEARNING_RATE,
+        LEARNING_RATE_TIMES_WIDTH / detector.backbone.width,
         counted(stream, steps, "Fitting: step", report),
         steps,
         numerics,
