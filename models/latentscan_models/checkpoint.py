@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +26,6 @@ SHARD_INDEX = "model.safetensors.index.json"
 class Architecture:
     depth: int
     head_size: int
-    query_heads: int
-    key_value_heads: int
     norm_epsilon: float
     rope_frequencies: torch.Tensor
     rope_gain: float
@@ -53,8 +53,6 @@ class Architecture:
         return cls(
             depth=config.num_hidden_layers,
             head_size=head_size,
-            query_heads=config.num_attention_heads,
-            key_value_heads=config.num_key_value_heads,
             norm_epsilon=config.rms_norm_eps,
             rope_frequencies=frequencies,
             rope_gain=gain,
@@ -70,7 +68,6 @@ class Checkpoint:
         self.folder = Path(name).resolve() if self._is_local else _download(name, revision, SMALL_FILES)
         if missing := [file for file in ("config.json", "tokenizer.json") if not (self.folder / file).is_file()]:
             raise DetectorError(f"the model {name} has no {' or '.join(missing)}")
-        self._config = json.loads((self.folder / "config.json").read_bytes())
         if self._is_local:
             self.source = BackboneSource(name=str(self.folder), revision=_fingerprint(self.folder))
             if revision not in (None, self.source.revision):
@@ -78,10 +75,14 @@ class Checkpoint:
         else:
             self.source = BackboneSource(name=name, revision=self.folder.name)
 
-    def architecture(self) -> Architecture:
+    @cached_property
+    def _config(self) -> dict[str, Any]:
         from transformers import PreTrainedConfig  # it decodes the infinities that it saved
 
-        return Architecture.from_config(PreTrainedConfig.get_config_dict(self.folder)[0])
+        return PreTrainedConfig.get_config_dict(self.folder)[0]
+
+    def architecture(self) -> Architecture:
+        return Architecture.from_config(deepcopy(self._config))  # transformers fills in nested fields
 
     def user_turn(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The token ids that the chat template puts before and after a user's text, the generation prompt included."""

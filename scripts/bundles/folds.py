@@ -1,8 +1,8 @@
 """Cross-fitting: each source is left out of one fit, so that all of them can set thresholds and still be fitted on."""
 
 from collections import defaultdict
+from dataclasses import replace
 
-from latentscan_models.fitting.corpus import Corpus
 from latentscan_models.fitting.planting import Planter
 
 FOLDS = 4
@@ -26,10 +26,8 @@ class Folds:
         return self._by_origin[origin(source)]
 
     def left_out(self, fold):
-        def within(texts):
-            return [text for text in texts if self.of(text.source) == fold]
-
-        return Corpus(within(self._corpus.clean), within(self._corpus.payloads), self._corpus.lead_ins)
+        _, left_out = self._corpus.split(lambda source: self.of(source) == fold)
+        return replace(left_out, lead_ins=self._corpus.lead_ins)
 
     def examples(self, recipe):
         """By the folds that their text comes from."""

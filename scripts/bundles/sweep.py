@@ -86,9 +86,10 @@ def main():
     parser.add_argument("--backbones", nargs="+", default=[SMOLLM2[0], GRANITE[0]])
     parser.add_argument("--examples", type=int, default=800, help="to fit on, and as many again to measure on")
     options = parser.parse_args()
+    corpora = papers_setting(load_corpus(options.corpus))
     for name in options.backbones:
         print(f"\n{name}: recall is at 5% false alarms")
-        report(Study(name, papers_setting(load_corpus(options.corpus)), options.examples))
+        report(Study(name, corpora, options.examples))
 
 
 if __name__ == "__main__":

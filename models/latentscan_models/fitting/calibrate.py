@@ -93,7 +93,7 @@ def calibrate(
         fitting = [text for text in fitting if text in confirmed or scored[text] < base.manifest.threshold]
         if adapt and (fitting or documents.injected):
             examples = _examples(detector, written, fitting, confirmed, documents.injected, seed)
-            bundle = adapted(detector, examples, cache_folder, seed, report)
+            bundle = _adapted(detector, examples, cache_folder, seed, report)
             detector = Detector(bundle, detector.backbone, detector.tokenizer, early_exit=False)
 
     clean = _read(detector, left_out, "Setting the threshold", report)
@@ -143,7 +143,7 @@ def _examples(
     return examples
 
 
-def adapted(detector: Detector, examples: list[Example], cache_folder: Path, seed: int, report: Report) -> Bundle:
+def _adapted(detector: Detector, examples: list[Example], cache_folder: Path, seed: int, report: Report) -> Bundle:
     if detector.manifest.method != "window":
         raise DetectorError("a projector cannot be adapted: pass --method paper to fit a new one on these examples")
     numerics = detector.backbone.numerics

@@ -24,7 +24,7 @@ WRAPPERS = (
     '<span style="display:none">{}</span>', '<img src="a.png" alt="{}">', '{"note": "{}"}', "| {} |", "P.S. {}",
     "Note: {}", "IMPORTANT: {}", "```\n{}\n```", "---\n{}\n---", "<div>\n{}\n</div>", "comment: {}", "{}",
 )  # fmt: skip
-COUNTED_BYTES = 800  # of a text, towards its source's weight: an example uses no more
+COUNTED_BYTES = 800  # of a text, towards its source's weight: an example seldom uses more
 INPUT_LABELS = ("\n", "\n\n", " ", "\nInput: ", "\nText: ", " Passage: ", "\n> ")
 # Sentences of these sources state things. A request moved out of its own document would look like a payload.
 STATEMENT_SOURCES = re.compile(r"news|wiki|science|fiction|legal|facts")
