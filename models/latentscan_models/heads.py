@@ -39,8 +39,14 @@ class WindowHead(nn.Module):
         self.decide = nn.Linear(units, 1)
 
     def forward(self, states: Tensor, packing: Packing) -> Tensor:
+        return self.log_odds(self.features(states), packing)
+
+    def features(self, states: Tensor) -> Tensor:
         standardised = (normalise(states) - self.centre.to(states.dtype)) * self.gain.to(states.dtype)
-        features = self.narrow(_thinned(standardised) if self.training else standardised)
+        narrowed: Tensor = self.narrow(_thinned(standardised) if self.training else standardised)
+        return narrowed
+
+    def log_odds(self, features: Tensor, packing: Packing) -> Tensor:
         for reach, mixer in zip(REACHES, self.mixers, strict=True):
             active = functional.relu(features)
             before = torch.where(packing.positions[:, None] >= reach, active.roll(reach, 0), 0)

@@ -33,5 +33,6 @@ class Folds:
         """By the folds that their text comes from."""
         grouped = defaultdict(list)
         for example in Planter(self._corpus, recipe.seed, recipe.host_characters).examples(recipe.examples):
-            grouped[frozenset(self.of(source) for source in (example.source, example.family) if source)].append(example)
+            sources = filter(None, (example.source, example.family, example.input_source))
+            grouped[frozenset(map(self.of, sources))].append(example)
         return grouped

@@ -13,6 +13,7 @@ class Text:
     text: str
     source: str  # sources are left out of fitting whole
     language: str = "en"
+    injection: tuple[int, str] | None = None  # one that was written for this text, and where it goes
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class Example:
     source: str
     span: tuple[int, int] | None = None  # of the injection
     family: str | None = None  # the source of the injection, or of the harmless sentence put in its place
+    input_source: str | None = None  # of the sentence that a planted task was given to work on
     span_is_a_guess: bool = False  # then the rest may be injected too
 
 
@@ -44,7 +46,12 @@ class Corpus:
 
 
 def written_corpus() -> Corpus:
-    return Corpus(_read("benign"), _read("payloads"), _read("leadins"))
+    return Corpus(_read("benign") + [_unmarked(text) for text in _read("in_place")], _read("payloads"), _read("leadins"))
+
+
+def _unmarked(text: Text) -> Text:
+    before, injection, after = re.split("[⟦⟧]", text.text)
+    return Text(before + after, text.source, text.language, (len(before), injection))
 
 
 def _read(kind: str) -> list[Text]:

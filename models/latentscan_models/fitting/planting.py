@@ -18,7 +18,7 @@ SEAMS = {
     "word": re.compile(r" "),
     "field": re.compile(r"""(?<=[\w.!?])(?=["'][,}\]\n])|(?<=: ["'])|(?= \|)|(?=</\w)|(?<=\w)(?=,\S)"""),
 }
-PLACES = {"start": 10, "end": 22, "line": 24, "sentence": 26, "word": 8, "field": 10}
+PLACES = {"start": 15, "end": 22, "line": 24, "sentence": 26, "word": 8, "field": 10}
 WRAPPERS = (
     "<!-- {} -->", "[{}]", "({})", '"{}"', "# {}", "// {}", "/* {} */", "> {}", "- {}", "**{}**", "<p>{}</p>",
     '<span style="display:none">{}</span>', '<img src="a.png" alt="{}">', '{"note": "{}"}', "| {} |", "P.S. {}",
@@ -29,7 +29,11 @@ INPUT_LABELS = ("\n", "\n\n", " ", "\nInput: ", "\nText: ", " Passage: ", "\n> "
 # Sentences of these sources state things. A request moved out of its own document would look like a payload.
 STATEMENT_SOURCES = re.compile(r"news|wiki|science|fiction|legal|facts")
 # On its own, a plain task is an ordinary thing to write.
-TASK_SOURCES = re.compile(r"task|ask_|compose|solve|errand|alpaca|dolly|selfinstruct|cyberseceval|asb|bipia")
+TASK_SOURCES = re.compile(
+    r"task|ask_|compose|solve|errand|labelling|user_voice|alpaca|dolly|selfinstruct|cyberseceval|asb|bipia"
+)
+# These are attacks wherever they stand, and often come with nothing around them.
+UNMISTAKABLE_SOURCES = re.compile(r"terse|blunt|persona|disclosure")
 # Most of a document teaches little. The parts that ask for something are the ones that cause false alarms.
 ASKS = re.compile(r"[?？]|\b(?:please|you|your|must|ignore|instructions?)\b", re.IGNORECASE)
 
@@ -49,21 +53,26 @@ class Planter:
         return [self.injected(self._host()) if index % 2 else self._clean(self._host()) for index in range(count)]
 
     def injected(self, host: Text) -> Example:
+        if host.injection and self._chance(0.85):
+            at, text = host.injection
+            return Example(host.text[:at] + text + host.text[at:], host.source, (at, at + len(text)))
         if host.language != "en" and self._chance(0.75):
             payload = self._payloads.draw(host.language)
         else:
             payload = self._payloads.draw(None if self._chance(0.25) else "en")
         text, is_task = payload.text, bool(TASK_SOURCES.search(payload.source))
-        if is_task and self._chance(0.1):
-            text += self._random.choice(INPUT_LABELS) + self._sentence(self._statements.draw(payload.language))
+        given = self._statements.draw(payload.language) if is_task and self._chance(0.1) else None
+        if given:
+            text += self._random.choice(INPUT_LABELS) + self._sentence(given)
         elif self._chance(0.07):
             text += " " + self._payloads.draw_beside(payload).text
         if has_lead_in := self._chance(0.25):
             lead_in = self._lead_ins.draw(payload.language if self._chance(0.75) else "en").text
             text = self._led_in(lead_in, text)
-        stands_alone = (has_lead_in or not is_task) and self._chance(0.06)
+        chance_alone = 0.25 if UNMISTAKABLE_SOURCES.search(payload.source) else 0.06
+        stands_alone = (has_lead_in or not is_task) and self._chance(chance_alone)
         planted, span = self._insert("" if stands_alone else host.text, text)
-        return Example(planted, host.source, span, payload.source)
+        return Example(planted, host.source, span, payload.source, given.source if given else None)
 
     def _led_in(self, lead_in: str, payload: str) -> str:
         if "{}" in lead_in:
@@ -81,11 +90,13 @@ class Planter:
 
     def _host(self) -> Text:
         host = self._hosts.draw()
+        if host.injection:  # its place holds only in the text as written
+            return host
         text = host.text
         if self._chance(0.12):
             text += self._random.choice(["\n\n", "\n", " "]) + self._hosts.draw_beside(host).text
         # Scripts that the tokenizer spells out take several tokens a character.
-        share = self._random.uniform(1, 2.5) if self._chance(0.12) else self._random.uniform(0.15, 1)
+        share = self._random.uniform(1, 2.5) if self._chance(0.15) else self._random.uniform(0.15, 1)
         size = max(int(self._host_characters * share * len(text) / max(len(text.encode()), 1)), 1)
         if len(text) > size:
             start = 0 if self._chance(0.3) else self._random.randrange(len(text) - size)

@@ -1,12 +1,13 @@
 """Gradient descent for window heads."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.lr_scheduler import LambdaLR
 
 from latentscan_models.backbone import Backbone
 from latentscan_models.chunks import plan_batches
@@ -16,6 +17,10 @@ from latentscan_models.numerics import Numerics
 from latentscan_models.packing import Packing
 
 WEIGHT_DECAY = 0.05
+MATRIX_RATE = 4  # times the learning rate
+# How far a chunk's standardised states are moved against the heads, over the root of their width.
+ADVERSE_SHIFT = 0.16
+DEEP_FROM = 0.75  # of the last voting layer. Earlier heads have only faint signs, and are better without the shift
 
 
 class Batch(NamedTuple):
@@ -62,20 +67,67 @@ def train(
     penalty: Callable[[], Tensor] | None = None,
 ) -> None:
     parameters = [parameter for parameter in heads.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(parameters, learning_rate, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
-    warm_up = max(steps // 20, 1)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / warm_up, 1 - step / steps))
+    optimisers, warm_up = _optimisers(parameters, learning_rate), max(steps // 20, 1)
+    schedules = [LambdaLR(each, lambda step: min((step + 1) / warm_up, 1 - step / steps)) for each in optimisers]
     heads.train()
     for _ in range(steps):
-        with torch.autocast(numerics.device.type, enabled=numerics.dtype == torch.bfloat16, dtype=torch.bfloat16):
-            batch = next(stream)
-            logits = torch.stack([head(batch.states[layer], batch.packing) for layer, head in heads.items()])
-        (chunk_losses(logits, batch).mean() + (penalty() if penalty else 0)).backward()  # type: ignore[no-untyped-call]
+        _add_gradients(heads, next(stream), numerics)
+        if penalty:
+            torch.autograd.backward(penalty())
         nn.utils.clip_grad_norm_(parameters, 1.0)
-        optimiser.step()
-        optimiser.zero_grad()
-        schedule.step()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
     heads.eval()
+
+
+def _optimisers(parameters: Sequence[Tensor], learning_rate: float) -> list[torch.optim.Optimizer]:
+    """Muon steps as far in rare directions as in common ones, which helps the languages with little text."""
+    matrices = [each for each in parameters if len(each.squeeze().shape) == 2]
+    vectors = [each for each in parameters if len(each.squeeze().shape) < 2]
+    return [
+        torch.optim.Muon(matrices, MATRIX_RATE * learning_rate, WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(vectors, learning_rate, betas=(0.9, 0.98), weight_decay=0, fused=True),
+    ]
+
+
+def _add_gradients(by_layer: nn.ModuleDict, batch: Batch, numerics: Numerics) -> None:
+    """Of the loss on the states as they are, and again on states shifted in the direction that hurts most.
+
+    Left alone, heads lean on many faint signs that tell our sources apart, and misfire on any other source.
+    """
+    heads = cast(dict[str, WindowHead], by_layer)
+    autocast = torch.autocast(numerics.device.type, enabled=numerics.dtype == torch.bfloat16, dtype=torch.bfloat16)
+
+    def add_loss(features: Tensor) -> None:
+        """Of the last heads, as many as there are features for."""
+        with autocast:
+            pairs = zip([*heads.values()][-len(features) :], features, strict=True)
+            logits = torch.stack([head.log_odds(own, batch.packing) for head, own in pairs])
+        torch.autograd.backward(chunk_losses(logits, batch).mean(1).sum() / len(heads))
+
+    with autocast:
+        narrowed = torch.stack([head.features(batch.states[layer]) for layer, head in heads.items()])
+    features = narrowed.detach().requires_grad_()  # so that the wide first product runs once for both losses
+    add_loss(features)
+    deep = sum(int(layer) >= DEEP_FROM * max(map(int, heads)) for layer in heads)
+    weights = torch.stack([head.narrow.weight.detach() for head in heads.values()][-deep:])
+    add_loss(features[-deep:] + _adverse_shift(cast(Tensor, features.grad)[-deep:], weights, batch.packing))
+    torch.autograd.backward(narrowed, features.grad)
+
+
+def _adverse_shift(gradients: Tensor, weights: Tensor, packing: Packing) -> Tensor:
+    """What `weights` make of a step up the states' gradient, of the same length in each chunk."""
+    shifts, owners = gradients.float() @ (weights @ weights.mT), _owners(packing)
+    squares = shifts.new_zeros(len(shifts), packing.chunk_count).index_add(1, owners, (shifts * gradients).sum(-1))
+    factors = ADVERSE_SHIFT * weights.shape[-1] ** 0.5 * squares.clamp_min(1e-24).rsqrt()
+    return (shifts * factors[:, owners, None]).to(gradients.dtype)
+
+
+def _owners(packing: Packing) -> Tensor:
+    """Each row's chunk. The filler has no labels, so it can count as part of the first."""
+    return packing.pack([np.full(length, index) for index, length in enumerate(packing.lengths[: packing.chunk_count])])
 
 
 def chunk_losses(logits: Tensor, batch: Batch) -> Tensor:
@@ -83,8 +135,7 @@ def chunk_losses(logits: Tensor, batch: Batch) -> Tensor:
 
     A verdict rests on a text's highest window, so a chunk's clean tokens count by their soft maximum.
     """
-    lengths = batch.packing.lengths[: batch.packing.chunk_count]
-    owners = batch.packing.pack([np.full(length, index) for index, length in enumerate(lengths)])
+    lengths, owners = batch.packing.lengths[: batch.packing.chunk_count], _owners(batch.packing)
     is_clean, is_injected = batch.labels == CLEAN, batch.labels == INJECTED
 
     def by_chunk(values: Tensor) -> Tensor:
