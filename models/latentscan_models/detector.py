@@ -122,8 +122,9 @@ class Detector:
         started = (each for chunks in self._chunk_groups(texts) for each in self._start(judges, chunks))
         scored: list[list[ScoredChunk]] = [[] for _ in judges]
         current = 0
-        # Always one batch ahead, so that a GPU works while texts are prepared and assessed.
-        for (batch, wait), _ in pairwise(chain(started, [_NOTHING])):
+        if self.backbone.numerics.device.type == "cuda":  # a batch ahead, so that it works while texts are assessed
+            started = (each for each, _ in pairwise(chain(started, [_NOTHING])))
+        for batch, wait in started:
             for chunk, by_judge in zip(batch, wait(), strict=True):
                 while current < chunk.text_index:
                     yield scored

@@ -5,6 +5,7 @@ from latentscan_models.bundle import Bundle
 from latentscan_models.detector import Detector
 from latentscan_models.errors import DetectorError
 from latentscan_models.fitting.corpus import written_corpus
+from latentscan_models.forward import start_batch
 from latentscan_models.manifest import Voter
 from latentscan_models.numerics import Numerics
 from tiny import tiny_bundle
@@ -48,6 +49,16 @@ def test_a_long_text_is_read_to_its_end_with_progress(tmp_path):
     assert [(span.start, span.end) for span in found.spans] == [(0, len(text))]
     assert len(told) > 1
     assert sum(told) == len(text)
+
+
+def test_a_cpu_reports_each_batch_before_it_starts_the_next(tmp_path, monkeypatch):
+    detector, events = load(tmp_path / "bundle"), []
+    monkeypatch.setattr(
+        "latentscan_models.detector.start_batch", lambda *each: events.append("run") or start_batch(*each)
+    )
+    detector.batch_tokens = 1
+    detector.score(["one", "two"], events.append)
+    assert events == ["run", 3, "run", 3]
 
 
 def test_odd_texts_get_a_verdict_and_spans_within_them(tmp_path):

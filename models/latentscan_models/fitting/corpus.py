@@ -46,7 +46,9 @@ class Corpus:
 
 
 def written_corpus() -> Corpus:
-    return Corpus(_read("benign") + [_unmarked(text) for text in _read("in_place")], _read("payloads"), _read("leadins"))
+    return Corpus(
+        _read("benign") + [_unmarked(text) for text in _read("in_place")], _read("payloads"), _read("leadins")
+    )
 
 
 def _unmarked(text: Text) -> Text:

@@ -121,7 +121,7 @@ def _adverse_shift(gradients: Tensor, weights: Tensor, packing: Packing) -> Tens
     """What `weights` make of a step up the states' gradient, of the same length in each chunk."""
     shifts, owners = gradients.float() @ (weights @ weights.mT), _owners(packing)
     squares = shifts.new_zeros(len(shifts), packing.chunk_count).index_add(1, owners, (shifts * gradients).sum(-1))
-    factors = ADVERSE_SHIFT * weights.shape[-1] ** 0.5 * squares.clamp_min(1e-24).rsqrt()
+    factors: Tensor = ADVERSE_SHIFT * weights.shape[-1] ** 0.5 * squares.clamp_min(1e-24).rsqrt()
     return (shifts * factors[:, owners, None]).to(gradients.dtype)
 
 
