@@ -26,7 +26,9 @@ SMOLLM2 = ("HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050
 GRANITE = ("ibm-granite/granite-4.0-350m", "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2")
 SMOLLM3 = ("HuggingFaceTB/SmolLM3-3B", "fcdab600285a1a9288ed2b08a38e2499bb9cca79")
 RECIPES = {
-    "default": Recipe(*GRANITE, layers=(3, 5, 8, 11, 14), examples=74_000, host_characters=450, epochs=2),
+    "default": Recipe(
+        *GRANITE, layers=(3, 5, 8, 11, 14), examples=74_000, host_characters=450, epochs=2, adverse_shift=0.09
+    ),
     "accurate": Recipe(*SMOLLM3, layers=(4, 8, 12, 14), examples=20_000, host_characters=350),
     "paper": Recipe(*SMOLLM2, method="paper", layers=(15, 16, 17), examples=4000),
 }

@@ -40,6 +40,7 @@ class Recipe:
     examples: int = 6000
     host_characters: int = 600
     epochs: int = 3
+    adverse_shift: float = training.ADVERSE_SHIFT  # more examples need less
     seed: int = 0
 
 
@@ -73,7 +74,8 @@ class Fitter:
         stream, steps = self.cache.shuffled(batches, recipe.seed), recipe.epochs * len(batches)
         heads = training.new_heads([next(stream) for _ in range(16)], HEAD_UNITS)
         stream = counted(stream, steps, "Fitting: step", self._report)
-        training.train(heads, LEARNING_RATE_TIMES_WIDTH / self.backbone.width, stream, steps, self.backbone.numerics)
+        learning_rate = LEARNING_RATE_TIMES_WIDTH / self.backbone.width
+        training.train(heads, learning_rate, stream, steps, self.backbone.numerics, shift=recipe.adverse_shift)
         return Bundle(self.manifest, _halved(heads))
 
 

@@ -18,8 +18,8 @@ from latentscan_models.packing import Packing
 
 WEIGHT_DECAY = 0.05
 MATRIX_RATE = 4  # times the learning rate
-# How far a chunk's standardised states are moved against the heads, over the root of their width.
-ADVERSE_SHIFT = 0.16
+# How far a chunk's standardised states are moved against the heads, in lengths of one such state.
+ADVERSE_SHIFT = 0.14
 DEEP_FROM = 0.75  # of the last voting layer. Earlier heads have only faint signs, and are better without the shift
 
 
@@ -65,13 +65,14 @@ def train(
     steps: int,
     numerics: Numerics,
     penalty: Callable[[], Tensor] | None = None,
+    shift: float = ADVERSE_SHIFT,
 ) -> None:
     parameters = [parameter for parameter in heads.parameters() if parameter.requires_grad]
     optimisers, warm_up = _optimisers(parameters, learning_rate), max(steps // 20, 1)
     schedules = [LambdaLR(each, lambda step: min((step + 1) / warm_up, 1 - step / steps)) for each in optimisers]
     heads.train()
     for _ in range(steps):
-        _add_gradients(heads, next(stream), numerics)
+        _add_gradients(heads, next(stream), numerics, shift)
         if penalty:
             torch.autograd.backward(penalty())
         nn.utils.clip_grad_norm_(parameters, 1.0)
@@ -92,7 +93,7 @@ def _optimisers(parameters: Sequence[Tensor], learning_rate: float) -> list[torc
     ]
 
 
-def _add_gradients(by_layer: nn.ModuleDict, batch: Batch, numerics: Numerics) -> None:
+def _add_gradients(by_layer: nn.ModuleDict, batch: Batch, numerics: Numerics, shift: float) -> None:
     """Of the loss on the states as they are, and again on states shifted in the direction that hurts most.
 
     Left alone, heads lean on many faint signs that tell our sources apart, and misfire on any other source.
@@ -113,15 +114,15 @@ def _add_gradients(by_layer: nn.ModuleDict, batch: Batch, numerics: Numerics) ->
     add_loss(features)
     deep = sum(int(layer) >= DEEP_FROM * max(map(int, heads)) for layer in heads)
     weights = torch.stack([head.narrow.weight.detach() for head in heads.values()][-deep:])
-    add_loss(features[-deep:] + _adverse_shift(cast(Tensor, features.grad)[-deep:], weights, batch.packing))
+    add_loss(features[-deep:] + shift * _adverse_shift(cast(Tensor, features.grad)[-deep:], weights, batch.packing))
     torch.autograd.backward(narrowed, features.grad)
 
 
 def _adverse_shift(gradients: Tensor, weights: Tensor, packing: Packing) -> Tensor:
-    """What `weights` make of a step up the states' gradient, of the same length in each chunk."""
+    """What `weights` make of a step up the states' gradient, which in each chunk is as long as one state."""
     shifts, owners = gradients.float() @ (weights @ weights.mT), _owners(packing)
     squares = shifts.new_zeros(len(shifts), packing.chunk_count).index_add(1, owners, (shifts * gradients).sum(-1))
-    factors: Tensor = ADVERSE_SHIFT * weights.shape[-1] ** 0.5 * squares.clamp_min(1e-24).rsqrt()
+    factors: Tensor = weights.shape[-1] ** 0.5 * squares.clamp_min(1e-24).rsqrt()
     return (shifts * factors[:, owners, None]).to(gradients.dtype)
 
 
