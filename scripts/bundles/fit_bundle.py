@@ -34,7 +34,7 @@ RECIPES = {
 }
 THRESHOLDS = {
     "default": ThresholdRecipe(0.005, 180, 1500, (1, 3, 6, 18, 54), (0.01, 0.01, 0.005, 0.002), 600),
-    "accurate": ThresholdRecipe(0.005, 70, 900, (1, 2, 4, 4), planted=200),
+    "accurate": ThresholdRecipe(0.005, 70, 900, (1, 3, 9, 27), (0.002, 0.002, None), 200),
     "paper": ThresholdRecipe(0.01, 400, 600, (1, 1, 1)),
 }
 # No window bundle is fitted on these, so that `calibrate` can be checked on text that is new to it.
