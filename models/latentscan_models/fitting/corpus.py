@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-WRITTEN_FOLDER = Path(__file__).parent.parent / "data"
+WRITTEN_FOLDER = Path(__file__).parents[2] / "fitting_text"
 
 
 @dataclass(frozen=True, slots=True)
