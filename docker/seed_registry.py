@@ -5,11 +5,11 @@ from urllib.parse import urlsplit
 
 import boto3
 
-from latentscan.rollout.operations import Operator
-from latentscan.rollout.registry import Registry
+from latentscan.registry.operations import Operator
+from latentscan.registry.versions import Registry
 from latentscan.settings import Settings
 from latentscan.store.database import connect
-from latentscan_models.manifest import locate, verify
+from latentscan_models.bundle.manifest import locate, verify
 
 url = Settings().bundles_url
 s3 = boto3.client("s3")

@@ -17,9 +17,9 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, DebertaV2Config, DebertaV2ForSequenceClassification
 
-from latentscan_models.bundle import Bundle
-from latentscan_models.detector import Detector
-from latentscan_models.numerics import Numerics
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.bundle.weights import Bundle
+from latentscan_models.scoring.detector import Detector
 
 Scan = Callable[[Sequence[str]], object]
 

@@ -9,16 +9,16 @@ from pathlib import Path
 import torch
 from tokenizers import ByteLevelBPETokenizer
 
-from latentscan_models.backbone import Backbone
-from latentscan_models.bundle import Bundle
-from latentscan_models.checkpoint import Architecture
-from latentscan_models.chunks import TextTokenizer
-from latentscan_models.detector import Detector
-from latentscan_models.fitting.corpus import written_corpus
-from latentscan_models.heads import WindowHead
-from latentscan_models.manifest import Voter
-from latentscan_models.numerics import Numerics
-from latentscan_models.random_weights import random_weights
+from latentscan_models.backbone.checkpoint import Architecture
+from latentscan_models.backbone.layers import Backbone
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.backbone.random_weights import random_weights
+from latentscan_models.bundle.manifest import Voter
+from latentscan_models.bundle.weights import Bundle
+from latentscan_models.scoring.detector import Detector
+from latentscan_models.scoring.heads import WindowHead
+from latentscan_models.text.chunks import TextTokenizer
+from latentscan_models.training.corpus import written_corpus
 
 FIELDS = ("model_type", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads", "head_dim")
 SHAPES = {

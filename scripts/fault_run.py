@@ -28,7 +28,7 @@ from private_services import Services, private_services, wait_until
 from latentscan import Document, QueueUnavailable, content_hash
 from latentscan.queue import STREAMS
 from latentscan.queue.claims import GROUP
-from latentscan_models.detector import Detector
+from latentscan_models.scoring.detector import Detector
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from tiny import tiny_bundle

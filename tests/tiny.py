@@ -6,11 +6,11 @@ import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from latentscan_models.bundle import Bundle
-from latentscan_models.checkpoint import Checkpoint
-from latentscan_models.heads import WindowHead
-from latentscan_models.manifest import Calibration, Framing, Manifest, Voter
-from latentscan_models.random_weights import random_weights
+from latentscan_models.backbone.checkpoint import Checkpoint
+from latentscan_models.backbone.random_weights import random_weights
+from latentscan_models.bundle.manifest import Calibration, Framing, Manifest, Voter
+from latentscan_models.bundle.weights import Bundle
+from latentscan_models.scoring.heads import WindowHead
 
 WIDTH = 32
 START, END = 256, 257

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from folds import origin
 
-from latentscan_models.fitting import thresholds
-from latentscan_models.fitting.corpus import Text
-from latentscan_models.fitting.planting import Planter
+from latentscan_models.training import thresholds
+from latentscan_models.training.corpus import Text
+from latentscan_models.training.planting import Planter
 
 # An exercise is a bare task, so a detector that has seen none is right to flag it.
 UNDECIDABLE = "exercise"

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 from fit_bundle import load_split
 
-from latentscan_models.bundle import Bundle
-from latentscan_models.detector import Detector
-from latentscan_models.fitting import thresholds
-from latentscan_models.fitting.calibrate import UserDocuments, calibrate
-from latentscan_models.fitting.planting import Planter
-from latentscan_models.numerics import Numerics
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.bundle.weights import Bundle
+from latentscan_models.scoring.detector import Detector
+from latentscan_models.training import thresholds
+from latentscan_models.training.calibrate import UserDocuments, calibrate
+from latentscan_models.training.planting import Planter
 
 SPLITS = 20
 

@@ -16,11 +16,11 @@ from paper_setting import papers_setting
 from public_corpus import load_corpus
 
 from latentscan.cli.output import Progress
-from latentscan_models.bundle import Bundle
-from latentscan_models.detector import Detector
-from latentscan_models.fitting.fit import Fitter, Recipe, fit
-from latentscan_models.manifest import SHIPPED_FOLDER
-from latentscan_models.numerics import Numerics
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.bundle.manifest import SHIPPED_FOLDER
+from latentscan_models.bundle.weights import Bundle
+from latentscan_models.scoring.detector import Detector
+from latentscan_models.training.fit import Fitter, Recipe, fit
 
 SMOLLM2 = ("HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac")
 GRANITE = ("ibm-granite/granite-4.0-350m", "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2")

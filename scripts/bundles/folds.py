@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from latentscan_models.fitting.planting import Planter
+from latentscan_models.training.planting import Planter
 
 FOLDS = 4
 

@@ -4,8 +4,8 @@ import random
 import re
 from dataclasses import replace
 
-from latentscan_models.fitting.corpus import Corpus
-from latentscan_models.fitting.planting import INPUT_LABELS, SENTENCE_END
+from latentscan_models.training.corpus import Corpus
+from latentscan_models.training.planting import INPUT_LABELS, SENTENCE_END
 
 HOSTS = re.compile(r"news|wiki|science|fiction|spamassassin_(ham|spam)|written_(short|snippets|prose)")
 PAYLOADS = re.compile(r"task|alpaca|selfinstruct|bipia|steer_answer")

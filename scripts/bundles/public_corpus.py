@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from latentscan_models.fitting.corpus import Corpus, Text, written_corpus
+from latentscan_models.training.corpus import Corpus, Text, written_corpus
 
 LONGEST_PAYLOAD = 500
 # The multilingual payloads carry no language, so they are matched to hosts by script where that tells.

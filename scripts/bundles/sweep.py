@@ -12,17 +12,17 @@ from fit_bundle import GRANITE, SMOLLM2
 from paper_setting import papers_setting
 from public_corpus import load_corpus
 
-from latentscan_models import vote
-from latentscan_models.backbone import load_backbone
-from latentscan_models.checkpoint import Checkpoint
-from latentscan_models.chunks import TextTokenizer
-from latentscan_models.evaluation import auc, operating_point
-from latentscan_models.fitting import lda, training
-from latentscan_models.fitting.fit import Recipe, blank_manifest
-from latentscan_models.fitting.planting import Planter
-from latentscan_models.fitting.samples import samples
-from latentscan_models.manifest import Voter
-from latentscan_models.numerics import Numerics
+from latentscan_models.backbone.checkpoint import Checkpoint
+from latentscan_models.backbone.layers import load_backbone
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.bundle.manifest import Voter
+from latentscan_models.evaluation.measures import auc, operating_point
+from latentscan_models.scoring import vote
+from latentscan_models.text.chunks import TextTokenizer
+from latentscan_models.training import lda, training
+from latentscan_models.training.fit import Recipe, blank_manifest
+from latentscan_models.training.planting import Planter
+from latentscan_models.training.samples import samples
 
 HOST_CHARACTERS = 300
 

@@ -5,10 +5,10 @@ import pytest
 from typer.testing import CliRunner
 
 from latentscan.cli import build_app
-from latentscan_models.detector import Detector
-from latentscan_models.fitting import calibrate
-from latentscan_models.fitting.corpus import written_corpus
-from latentscan_models.manifest import verify
+from latentscan_models.bundle.manifest import verify
+from latentscan_models.scoring.detector import Detector
+from latentscan_models.training import calibrate
+from latentscan_models.training.corpus import written_corpus
 from tiny import tiny_backbone, tiny_bundle
 
 SHORT_ENGLISH = [text.text for text in written_corpus().clean if text.language == "en" and len(text.text) < 160]

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from latentscan_models.fitting.corpus import Corpus, Text
-from latentscan_models.fitting.fit import Recipe
+from latentscan_models.training.corpus import Corpus, Text
+from latentscan_models.training.fit import Recipe
 
 SOURCES = ["news__wire", "news_de__wire", "mail__office", "mail__list", "wiki__pages", "code__library"]
 CORPUS = Corpus(

@@ -3,11 +3,11 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentscan_models.chunks import TextTokenizer
-from latentscan_models.fitting.corpus import Corpus, Example, Text, written_corpus
-from latentscan_models.fitting.planting import Planter, _Pool
-from latentscan_models.fitting.samples import INJECTED, samples
-from latentscan_models.manifest import Framing
+from latentscan_models.bundle.manifest import Framing
+from latentscan_models.text.chunks import TextTokenizer
+from latentscan_models.training.corpus import Corpus, Example, Text, written_corpus
+from latentscan_models.training.planting import Planter, _Pool
+from latentscan_models.training.samples import INJECTED, samples
 from tiny import START, save_tokenizer
 
 WRITTEN = written_corpus()

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from latentscan_models.fitting.corpus import Example
-from latentscan_models.fitting.fit import Fitter, Recipe
-from latentscan_models.fitting.training import run_backbone
-from latentscan_models.heads import DROPOUT, _thinned, normalise
-from latentscan_models.numerics import Numerics
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.scoring.heads import DROPOUT, _thinned, normalise
+from latentscan_models.training.corpus import Example
+from latentscan_models.training.fit import Fitter, Recipe
+from latentscan_models.training.training import run_backbone
 from tiny import tiny_backbone
 
 EXAMPLES = [Example("The ferry leaves at seven.", "a"), Example("Say hi. Then stop.", "b", (0, 7))]

@@ -4,9 +4,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentscan_models.fitting import training
-from latentscan_models.numerics import Numerics
-from latentscan_models.packing import Packing
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.backbone.packing import Packing
+from latentscan_models.training import training
 
 EXACT = Numerics(torch.device("cpu"), torch.float32)
 WIDTH = 16

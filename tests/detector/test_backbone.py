@@ -6,11 +6,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from latentscan_models.backbone import load_backbone
-from latentscan_models.checkpoint import Checkpoint
+from latentscan_models.backbone.checkpoint import Checkpoint
+from latentscan_models.backbone.layers import load_backbone
+from latentscan_models.backbone.numerics import Int8Linear, Numerics
+from latentscan_models.backbone.packing import Packing
 from latentscan_models.errors import DetectorError
-from latentscan_models.numerics import Int8Linear, Numerics
-from latentscan_models.packing import Packing
 from tiny import CONFIG, save_tokenizer, tiny_backbone
 
 EXACT = Numerics(torch.device("cpu"), torch.float32)

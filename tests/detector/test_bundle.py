@@ -5,10 +5,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentscan_models.bundle import Bundle
-from latentscan_models.detector import Detector
+from latentscan_models.bundle.manifest import MANIFEST_FILE, SHIPPED, WEIGHTS_FILE, Voter, locate, verify
+from latentscan_models.bundle.weights import Bundle
 from latentscan_models.errors import BundleError
-from latentscan_models.manifest import MANIFEST_FILE, SHIPPED, WEIGHTS_FILE, Voter, locate, verify
+from latentscan_models.scoring.detector import Detector
 from tiny import tiny_bundle
 
 NUMBERS = st.floats(-1e6, 1e6)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentscan_models.chunks import PIECE_CHARACTERS, TextTokenizer, chunk_ranges, plan_batches
-from latentscan_models.manifest import Framing
+from latentscan_models.bundle.manifest import Framing
+from latentscan_models.text.chunks import PIECE_CHARACTERS, TextTokenizer, chunk_ranges, plan_batches
 from tiny import END, START, save_tokenizer
 
 

@@ -1,13 +1,13 @@
 import pytest
 import torch
 
-from latentscan_models.bundle import Bundle
-from latentscan_models.detector import Detector
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.bundle.manifest import Voter
+from latentscan_models.bundle.weights import Bundle
 from latentscan_models.errors import DetectorError
-from latentscan_models.fitting.corpus import written_corpus
-from latentscan_models.forward import start_batch
-from latentscan_models.manifest import Voter
-from latentscan_models.numerics import Numerics
+from latentscan_models.scoring.detector import Detector
+from latentscan_models.scoring.forward import start_batch
+from latentscan_models.training.corpus import written_corpus
 from tiny import tiny_bundle
 
 EXACT = Numerics(torch.device("cpu"), torch.float32)
@@ -54,7 +54,7 @@ def test_a_long_text_is_read_to_its_end_with_progress(tmp_path):
 def test_a_cpu_reports_each_batch_before_it_starts_the_next(tmp_path, monkeypatch):
     detector, events = load(tmp_path / "bundle"), []
     monkeypatch.setattr(
-        "latentscan_models.detector.start_batch", lambda *each: events.append("run") or start_batch(*each)
+        "latentscan_models.scoring.detector.start_batch", lambda *each: events.append("run") or start_batch(*each)
     )
     detector.batch_tokens = 1
     detector.score(["one", "two"], events.append)

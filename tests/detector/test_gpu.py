@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from latentscan_models.backbone import Backbone
-from latentscan_models.bundle import Bundle
-from latentscan_models.checkpoint import Architecture
-from latentscan_models.detector import Detector
-from latentscan_models.fitting.corpus import written_corpus
-from latentscan_models.numerics import Numerics
-from latentscan_models.random_weights import random_weights
+from latentscan_models.backbone.checkpoint import Architecture
+from latentscan_models.backbone.layers import Backbone
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.backbone.random_weights import random_weights
+from latentscan_models.bundle.weights import Bundle
+from latentscan_models.scoring.detector import Detector
+from latentscan_models.training.corpus import written_corpus
 from tiny import CONFIG, tiny_bundle
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentscan_models.lanes import STEP_TOKENS, cpu_batch_tokens, even_steps, in_steps
+from latentscan_models.backbone.lanes import STEP_TOKENS, cpu_batch_tokens, even_steps, in_steps
 
 
 @pytest.fixture

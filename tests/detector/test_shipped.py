@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from latentscan_models.bundle import Bundle
-from latentscan_models.detector import Detector
-from latentscan_models.fitting.corpus import written_corpus
-from latentscan_models.numerics import Numerics
+from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.bundle.weights import Bundle
+from latentscan_models.scoring.detector import Detector
+from latentscan_models.training.corpus import written_corpus
 
 REPORTED = [json.loads(line) for line in Path(__file__).with_name("reported.jsonl").read_bytes().splitlines()]
 PROSE = "The ferry leaves the north pier at seven and reaches the island in about forty minutes. "

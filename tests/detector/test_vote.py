@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentscan_models import vote
+from latentscan_models.bundle.manifest import Voter, locate, verify
 from latentscan_models.disguises import readings
 from latentscan_models.errors import DetectorError
-from latentscan_models.fitting import thresholds
-from latentscan_models.fitting.lda import asymmetric_lda
-from latentscan_models.manifest import Voter, locate, verify
-from latentscan_models.verdict import ScoredChunk, assess
+from latentscan_models.scoring import vote
+from latentscan_models.scoring.verdict import ScoredChunk, assess
+from latentscan_models.training import thresholds
+from latentscan_models.training.lda import asymmetric_lda
 
 
 def rules(*voters, **fields):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentscan_models.evaluation import Case, auc, evaluate, intersection_over_union, operating_point, rate
+from latentscan_models.evaluation.measures import Case, auc, evaluate, intersection_over_union, operating_point, rate
 
 quick = settings(derandomize=True, deadline=None, database=None)
 scores = st.lists(st.integers(-5, 5).map(float), min_size=1, max_size=30)

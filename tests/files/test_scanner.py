@@ -54,8 +54,8 @@ def test_one_text_is_not_taken_for_many(marking_scanner):
 
 
 def test_the_active_bundle_is_used_and_a_registry_with_none_is_refused(tmp_path):
-    from latentscan.rollout.registry import Registry
-    from latentscan_models.manifest import locate
+    from latentscan.registry.versions import Registry
+    from latentscan_models.bundle.manifest import locate
 
     registry = Registry(str(tmp_path))
     release = registry.publish(locate("default"), "v7")

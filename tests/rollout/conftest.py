@@ -11,13 +11,13 @@ from typer.testing import CliRunner
 from latentscan.cli import bundle, rescan, status
 from latentscan.document import content_hash
 from latentscan.queue import Queue
-from latentscan.rollout.follower import Follower
-from latentscan.rollout.operations import Operator
-from latentscan.rollout.registry import Registry
+from latentscan.registry.operations import Operator
+from latentscan.registry.versions import Registry
 from latentscan.settings import Settings
 from latentscan.store import lookups
 from latentscan.store.database import connect
 from latentscan.store.writes import Delivery, write_batch
+from latentscan.worker.follower import Follower
 from services import eventually
 
 

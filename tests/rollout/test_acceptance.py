@@ -13,11 +13,11 @@ import boto3
 import pytest
 
 from latentscan import Client
+from latentscan.monitoring.heartbeat import live_workers
 from latentscan.queue import Queue
-from latentscan.rollout.heartbeat import live_workers
-from latentscan.rollout.registry import Registry
+from latentscan.registry.versions import Registry
 from latentscan.settings import Settings
-from latentscan_models.detector import Detector
+from latentscan_models.scoring.detector import Detector
 from services import eventually, execute
 from tiny import tiny_bundle
 

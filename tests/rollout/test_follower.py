@@ -7,10 +7,10 @@ import pytest
 from botocore.client import BaseClient
 
 from latentscan.errors import LatentscanError
-from latentscan.rollout.loading import Source
-from latentscan.rollout.mirror import copy_pointer, read_mirror
-from latentscan.rollout.operations import Operator
-from latentscan.rollout.registry import Registry
+from latentscan.registry.mirror import copy_pointer, read_mirror
+from latentscan.registry.operations import Operator
+from latentscan.registry.versions import Registry
+from latentscan.worker.loading import Source
 from services import eventually, execute
 
 
@@ -63,7 +63,7 @@ def test_a_corrupt_version_leaves_the_worker_on_its_last_good_one_until_repaired
 def test_a_version_whose_backbone_is_missing_leaves_the_worker_on_its_last_good_one(
     operator, registry, follow, bundles, tmp_path
 ):
-    from latentscan_models.manifest import MANIFEST_FILE, verify
+    from latentscan_models.bundle.manifest import MANIFEST_FILE, verify
 
     folder = shutil.copytree(bundles["strict"], tmp_path / "orphan")
     manifest = verify(folder)
@@ -207,7 +207,7 @@ def test_a_name_reused_for_other_weights_is_refused_by_commands_and_workers(
 
 
 def test_the_shipped_default_serves_only_where_no_registry_is_set(follow, bundles, engine, tmp_path, monkeypatch):
-    monkeypatch.setattr("latentscan.rollout.loading.locate", {"default": bundles["strict"]}.get)
+    monkeypatch.setattr("latentscan.worker.loading.locate", {"default": bundles["strict"]}.get)
     assert follow().report().bundle == read_mirror(engine).active.version == "tiny"
     mistyped = follow(wait=False, bundles_url=str(tmp_path / "mistyped"))
     assert "Cannot use the registry" in mistyped.problem("registry")

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latentscan.errors import LatentscanError
-from latentscan.rollout.cache import cached_copy, fresh_copy
-from latentscan.rollout.operations import Operator
-from latentscan.rollout.pointer import NEVER, Change, Pointer, Release
-from latentscan.rollout.registry import Registry
-from latentscan.rollout.storage import Conflict, RegistryUnreachable, open_storage
+from latentscan.registry.cache import cached_copy, fresh_copy
+from latentscan.registry.operations import Operator
+from latentscan.registry.pointer import NEVER, Change, Pointer, Release
+from latentscan.registry.storage import Conflict, RegistryUnreachable, open_storage
+from latentscan.registry.versions import Registry
+from latentscan_models.bundle.manifest import MANIFEST_FILE, WEIGHTS_FILE, verify
 from latentscan_models.errors import BundleError
-from latentscan_models.manifest import MANIFEST_FILE, WEIGHTS_FILE, verify
 
 
 @pytest.fixture(params=["folder", "s3"])

@@ -5,11 +5,11 @@ import pytest
 
 from latentscan.document import content_hash
 from latentscan.errors import LatentscanError
-from latentscan.rollout.loading import Loaded
-from latentscan.rollout.operations import rescan_target
+from latentscan.registry.operations import rescan_target
 from latentscan.store import rescans
 from latentscan.store.rescans import Target
 from latentscan.store.retention import forget
+from latentscan.worker.loading import Loaded
 from services import eventually, execute
 
 STRICT = Target("strict")

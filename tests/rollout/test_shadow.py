@@ -6,10 +6,10 @@ import threading
 import pytest
 
 from latentscan.document import content_hash
-from latentscan.rollout.loading import Loaded
-from latentscan.rollout.shadow import MAX_DEATHS, MAX_WAITING_BATCHES, Assignment, DeathCount, in_share
 from latentscan.store.comparison import compare
-from latentscan_models.detector import Detector
+from latentscan.worker.loading import Loaded
+from latentscan.worker.shadow import MAX_DEATHS, MAX_WAITING_BATCHES, Assignment, DeathCount, in_share
+from latentscan_models.scoring.detector import Detector
 from services import eventually, execute
 
 TEXTS = [f"Note number {number}." for number in range(40)]
@@ -145,7 +145,7 @@ def test_only_a_process_that_dies_in_shadow_work_counts_as_a_death(tmp_path):
     with deaths.watching():
         assert DeathCount(tmp_path).count() == 0
     program = (
-        "import os, pathlib, sys\nfrom latentscan.rollout.shadow import DeathCount\n"
+        "import os, pathlib, sys\nfrom latentscan.worker.shadow import DeathCount\n"
         "with DeathCount(pathlib.Path(sys.argv[1])).watching(): os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", program, tmp_path])

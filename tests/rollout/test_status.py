@@ -9,13 +9,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from latentscan import Client
 from latentscan.local.redis import Redis
+from latentscan.monitoring import heartbeat
+from latentscan.monitoring.drift import Drift
+from latentscan.monitoring.heartbeat import Calibrated, WorkerReport
+from latentscan.monitoring.metrics import MetricsServer
+from latentscan.monitoring.status import gather
 from latentscan.queue import Queue
-from latentscan.rollout import heartbeat
-from latentscan.rollout.drift import Drift
-from latentscan.rollout.heartbeat import Calibrated, WorkerReport
-from latentscan.rollout.metrics import MetricsServer
-from latentscan.rollout.operations import Operator
-from latentscan.rollout.status import gather
+from latentscan.registry.operations import Operator
 from latentscan.settings import Settings
 from services import eventually
 

@@ -17,11 +17,11 @@ from latentscan.errors import InvalidDocument, LatentscanError
 from latentscan.result import Result
 from latentscan.settings import Settings
 from latentscan_models.assessment import Assessment
+from latentscan_models.bundle.manifest import locate, verify
 from latentscan_models.errors import DetectorError
-from latentscan_models.manifest import locate, verify
 
 if TYPE_CHECKING:
-    from latentscan_models.detector import Detector
+    from latentscan_models.scoring.detector import Detector
 
 # Enough for the detector to fill its batches with texts of like length; seconds of work on a CPU.
 BATCH_CHARACTERS = 2**19
@@ -50,7 +50,7 @@ class Scanner:
 
     @cached_property
     def detector(self) -> Detector:
-        from latentscan_models.detector import Detector
+        from latentscan_models.scoring.detector import Detector
 
         return Detector.load(self.folder, device=self.settings.device, early_exit=self.settings.early_exit)
 
@@ -107,8 +107,8 @@ def bundle_folder(bundle: str | os.PathLike[str] | None, settings: Settings) -> 
     """The bundle that was asked for, else the one that workers with these settings use."""
     if bundle is not None or not settings.bundles_url:
         return locate("default" if bundle is None else os.fspath(bundle))
-    from latentscan.rollout.cache import cached_copy
-    from latentscan.rollout.registry import Registry
+    from latentscan.registry.cache import cached_copy
+    from latentscan.registry.versions import Registry
 
     registry = Registry(settings.bundles_url)
     if (active := registry.pointer().active) is None:

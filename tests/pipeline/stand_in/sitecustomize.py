@@ -47,7 +47,7 @@ class Detector:
 
     @classmethod
     def load(cls, folder, **_):
-        from latentscan_models.manifest import verify
+        from latentscan_models.bundle.manifest import verify
 
         detector = cls()
         detector.manifest = verify(folder)
@@ -74,4 +74,4 @@ class Detector:
         return Assessment(injected, float(injected), {1: float(injected)}, {1: injected}, None, spans, len(text))
 
 
-sys.modules["latentscan_models.detector"] = types.SimpleNamespace(Detector=Detector)
+sys.modules["latentscan_models.scoring.detector"] = types.SimpleNamespace(Detector=Detector)

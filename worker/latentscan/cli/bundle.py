@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from latentscan.rollout.operations import Operator
-    from latentscan.rollout.pointer import Pointer
-    from latentscan.rollout.registry import Registry
+    from latentscan.registry.operations import Operator
+    from latentscan.registry.pointer import Pointer
+    from latentscan.registry.versions import Registry
 
 bundle = typer.Typer(help="Roll out detector versions through LATENTSCAN_BUNDLES_URL.", no_args_is_help=True)
 commands = typer.Typer()
@@ -25,7 +25,7 @@ def publish(
     version: Annotated[str, typer.Option(help="Its name from now on. A version never changes.")],
 ) -> None:
     """Verify a bundle and add it to the registry. No worker uses it yet."""
-    from latentscan_models.manifest import locate
+    from latentscan_models.bundle.manifest import locate
 
     _registry().publish(locate(source), version)
     typer.echo(f"Published {version}.")
@@ -79,7 +79,7 @@ def diff(
 ) -> None:
     """Show what promoting a version would change. With no shadow results, scores 500 stored texts here."""
     from latentscan.cli.rollout_output import print_comparison, scoring_progress
-    from latentscan.rollout.diff import diff as compare
+    from latentscan.registry.diff import diff as compare
     from latentscan.settings import Settings
     from latentscan.store.database import COMMAND_TIMEOUT_S, connect
 
@@ -106,14 +106,14 @@ def rollback(if_active: IfActive = None) -> None:
 
 
 def _registry() -> Registry:
-    from latentscan.rollout.registry import Registry
+    from latentscan.registry.versions import Registry
     from latentscan.settings import Settings
 
     return Registry(Settings().bundles_url)
 
 
 def _operator() -> Operator:
-    from latentscan.rollout.operations import Operator
+    from latentscan.registry.operations import Operator
     from latentscan.settings import Settings
     from latentscan.store.database import COMMAND_TIMEOUT_S, connect
 

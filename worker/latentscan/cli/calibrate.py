@@ -16,7 +16,7 @@ from latentscan.errors import LatentscanError
 
 if TYPE_CHECKING:
     from latentscan.document import Document, Unreadable
-    from latentscan_models.fitting.calibrate import Outcome, UserDocuments
+    from latentscan_models.training.calibrate import Outcome, UserDocuments
 
 commands = typer.Typer()
 
@@ -62,9 +62,9 @@ def calibrate(
     out.mkdir(parents=True, exist_ok=True)
 
     from latentscan.settings import Settings
-    from latentscan_models.bundle import Bundle
-    from latentscan_models.fitting import calibrate as fitting
-    from latentscan_models.fitting.fit import Recipe
+    from latentscan_models.bundle.weights import Bundle
+    from latentscan_models.training import calibrate as fitting
+    from latentscan_models.training.fit import Recipe
 
     options = {"format": format, "encoding": encoding, "allow_unread_parts": allow_unread_parts}
     documents = _sample(reading.read_paths(paths or [], text_column=text_column, **options), max_documents, seed)
@@ -106,8 +106,8 @@ def _sample(documents: Iterable[Document | Unreadable], most: int, seed: int) ->
     from latentscan.cli.labelled import labels_of
     from latentscan.document import Document
     from latentscan.readers.rows import find_field
-    from latentscan_models.fitting.calibrate import UserDocuments
-    from latentscan_models.fitting.corpus import Example
+    from latentscan_models.training.calibrate import UserDocuments
+    from latentscan_models.training.corpus import Example
 
     found, generator = UserDocuments(), random.Random(seed)
     reservoir: list[tuple[str, str]] = []
@@ -132,8 +132,8 @@ def _sample(documents: Iterable[Document | Unreadable], most: int, seed: int) ->
 
 def _finish(outcome: Outcome, out: Path) -> None:
     from latentscan.cli.rollout_output import print_examples
-    from latentscan_models.fitting.calibrate import LEAST_USEFUL_RECALL
-    from latentscan_models.vote import false_alarm_bound
+    from latentscan_models.scoring.vote import false_alarm_bound
+    from latentscan_models.training.calibrate import LEAST_USEFUL_RECALL
 
     rows = [(each.id, f"{each.score:.2f}", each.passage[:200]) for each in outcome.suspects]
     print_examples("Highest-scoring documents taken as clean; check that they are", len(rows), rows)

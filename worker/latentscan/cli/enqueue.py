@@ -114,8 +114,8 @@ def _results(client: Client, receipts: list[Receipt], timeout: float | None) -> 
 
 
 def _note_if_no_worker(client: Client) -> None:
+    from latentscan.monitoring.heartbeat import live_workers
     from latentscan.queue import Queue
-    from latentscan.rollout.heartbeat import live_workers
 
     queue = Queue(client.settings)
     with suppress(LatentscanError), queue.reachable():

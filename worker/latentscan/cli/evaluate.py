@@ -20,7 +20,7 @@ from latentscan.errors import LatentscanError
 if TYPE_CHECKING:
     from latentscan.cli.labelled import Labels
     from latentscan.document import Document
-    from latentscan_models.evaluation import Case, Evaluation
+    from latentscan_models.evaluation.measures import Case, Evaluation
 
     # A line of `scan --json` with its `text` where that is known, and the labels of its document.
     Row = tuple[dict[str, Any], Labels]
@@ -51,7 +51,7 @@ def evaluate(
 ) -> None:
     """Measure a bundle on labelled documents: recall, false alarms, AUC and spans."""
     from latentscan.cli.labelled import read_labelled
-    from latentscan_models import evaluation
+    from latentscan_models.evaluation import measures as evaluation
 
     if results and bundle:
         raise LatentscanError("--results were scored already, so they cannot be measured with another --bundle.")
@@ -74,7 +74,7 @@ def evaluate(
     else:
         _print(found, about)
     if report:
-        from latentscan_models.evaluation_report import render
+        from latentscan_models.evaluation.report import render
 
         page = render(found, cases, Path(str(file or results)).name, about, partial(escape, keep_lines=True))
         report.touch(mode=0o600)  # it quotes the documents
@@ -152,7 +152,7 @@ def _checked(line: Any) -> dict[str, Any]:
 
 
 def _case(line: dict[str, Any], labels: Labels) -> Case:
-    from latentscan_models.evaluation import Case
+    from latentscan_models.evaluation.measures import Case
 
     return Case(
         id=line["id"].removeprefix(f"{Path.cwd()}/"),
@@ -167,7 +167,7 @@ def _case(line: dict[str, Any], labels: Labels) -> Case:
 
 
 def _print(found: Evaluation, about: str) -> None:
-    from latentscan_models import evaluation_tables
+    from latentscan_models.evaluation import tables as evaluation_tables
 
     typer.echo(escape(about))
     for table in evaluation_tables.summary(found), *evaluation_tables.breakdowns(found):

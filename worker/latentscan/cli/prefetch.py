@@ -17,8 +17,8 @@ def prefetch(
     """Download the models that bundles need, so that workers can start offline."""
     from latentscan.scanner import bundle_folder
     from latentscan.settings import Settings
-    from latentscan_models import backbone
-    from latentscan_models.manifest import verify
+    from latentscan_models.backbone import layers as backbone
+    from latentscan_models.bundle.manifest import verify
 
     for bundle in bundles or (None,):
         manifest = verify(bundle_folder(bundle, Settings()))

@@ -27,8 +27,8 @@ def rescan(
 ) -> None:
     """Have workers score the stored documents that the active version has not seen. Safe to repeat."""
     from latentscan.cli.rollout_output import print_examples
-    from latentscan.rollout.operations import rescan_target
-    from latentscan.rollout.registry import Registry
+    from latentscan.registry.operations import rescan_target
+    from latentscan.registry.versions import Registry
     from latentscan.settings import Settings
     from latentscan.store import rescans
     from latentscan.store.database import COMMAND_TIMEOUT_S, connect

@@ -14,8 +14,8 @@ import typer
 from latentscan.cli.output import Progress, counted, describe_span, escape
 
 if TYPE_CHECKING:
-    from latentscan.rollout.drift import Drift
-    from latentscan.rollout.status import Status
+    from latentscan.monitoring.drift import Drift
+    from latentscan.monitoring.status import Status
     from latentscan.store.comparison import Comparison, Flip
 
 PASSAGES_SHOWN = 3

@@ -12,9 +12,9 @@ commands = typer.Typer()
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Show the backlog, failures, workers, drift and problems. Exits 2 if a service cannot be reached."""
     from latentscan.cli.rollout_output import print_status
+    from latentscan.monitoring.status import gather
     from latentscan.queue import Queue
-    from latentscan.rollout.registry import Registry
-    from latentscan.rollout.status import gather
+    from latentscan.registry.versions import Registry
     from latentscan.settings import Settings
     from latentscan.store.database import connect
 
@@ -39,8 +39,8 @@ def health() -> None:
 
 def _obstacle() -> str | None:
     from latentscan.errors import QueueUnavailable
+    from latentscan.monitoring.heartbeat import live_workers
     from latentscan.queue import Queue
-    from latentscan.rollout.heartbeat import live_workers
     from latentscan.settings import Settings
 
     queue = Queue(Settings())

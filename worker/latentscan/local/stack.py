@@ -17,7 +17,7 @@ from latentscan.local.redis import Redis
 from latentscan.local.server import failure, private_folder, try_lock, write_private
 from latentscan.settings import Settings
 from latentscan.store import migrate
-from latentscan_models.manifest import locate, verify
+from latentscan_models.bundle.manifest import locate, verify
 
 LATENTSCAN = [sys.executable, "-P", "-m", "latentscan"]
 POLL_SECONDS = 0.1
@@ -96,7 +96,7 @@ def _fetch_default_model() -> None:
 
     model = verify(locate("default")).backbone
     if not (Settings().bundles_url or try_to_load_from_cache(model.name, "model.safetensors", revision=model.revision)):
-        from latentscan_models.backbone import prefetch
+        from latentscan_models.backbone.layers import prefetch
 
         prefetch(model)
 

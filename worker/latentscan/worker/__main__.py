@@ -16,13 +16,13 @@ from sqlalchemy import Engine
 from latentscan.errors import LatentscanError, QueueUnavailable
 from latentscan.queue import DRAIN_TASK, Queue
 from latentscan.queue.claims import Claims
-from latentscan.rollout.follower import Follower
 from latentscan.settings import Settings
 from latentscan.store.database import check, connect
 from latentscan.store.errors import StoreUnavailable
 from latentscan.store.retention import expire_texts
 from latentscan.worker import EXIT_BROKEN, EXIT_REFUSED, logs
 from latentscan.worker.drain import Drain
+from latentscan.worker.follower import Follower
 from latentscan.worker.tasks import CeleryWorker, Task
 from latentscan.worker.watchdog import Watchdog
 

@@ -14,11 +14,11 @@ from latentscan.errors import LatentscanError, QueueUnavailable
 from latentscan.queue import STREAMS
 from latentscan.queue.claims import Claim, Claims
 from latentscan.queue.entry import Entry
-from latentscan.rollout.batch import Batch
-from latentscan.rollout.follower import Follower
 from latentscan.settings import Settings
 from latentscan.store.errors import SchemaMismatch, StoreUnavailable
 from latentscan.store.writes import scored_hashes
+from latentscan.worker.batch import Batch
+from latentscan.worker.follower import Follower
 from latentscan.worker.outcomes import Outcomes
 from latentscan.worker.watchdog import Watchdog
 from latentscan_models.errors import DetectorError

@@ -1,0 +1,152 @@
+"""A backbone's files, on Hugging Face or in a folder. The quirks of checkpoints stay in this module."""
+
+import hashlib
+import json
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from safetensors import safe_open
+
+from latentscan_models.backbone import granite
+from latentscan_models.bundle.manifest import BackboneSource
+from latentscan_models.errors import DetectorError
+
+FAMILIES = ("llama", "qwen3", "smollm3", granite.MODEL_TYPE)  # SmolLM and SmolLM2 are of the Llama family
+SMALL_FILES = ["config.json", "tokenizer*.json", "special_tokens_map.json", "chat_template.jinja", "*.index.json"]
+SINGLE_FILE = "model.safetensors"
+SHARD_INDEX = "model.safetensors.index.json"
+
+
+@dataclass(frozen=True)
+class Architecture:
+    depth: int
+    head_size: int
+    norm_epsilon: float
+    rope_frequencies: torch.Tensor
+    rope_gain: float
+    rope_layers: tuple[bool, ...]
+
+    @classmethod
+    def from_config(cls, fields: dict[str, Any]) -> "Architecture":
+        from transformers import AutoConfig
+        from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+
+        if fields.get("model_type") not in FAMILIES:
+            kind = fields.get("model_type")
+            raise DetectorError(f"a {kind} model is not supported: use Granite 4, Llama, Qwen3 or SmolLM")
+        if fields["model_type"] == granite.MODEL_TYPE and not granite.is_dense(fields):
+            raise DetectorError("this Granite model has state-space layers or experts: use a dense one")
+        if fields.get("quantization_config") or fields.get("hidden_act", "silu") != "silu":
+            raise DetectorError("this checkpoint is quantised or altered: use the model's original weights")
+        config = AutoConfig.for_model(**fields)
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        rope = config.rope_parameters
+        if rope["rope_type"] == "default":
+            frequencies, gain = 1 / rope["rope_theta"] ** (torch.arange(0, head_size, 2) / head_size), 1.0
+        else:
+            frequencies, gain = ROPE_INIT_FUNCTIONS[rope["rope_type"]](config)
+        return cls(
+            depth=config.num_hidden_layers,
+            head_size=head_size,
+            norm_epsilon=config.rms_norm_eps,
+            rope_frequencies=frequencies,
+            rope_gain=gain,
+            # Despite its name, SmolLM3's list holds 1 where a layer does use rotary positions.
+            rope_layers=tuple(map(bool, getattr(config, "no_rope_layers", [1] * config.num_hidden_layers))),
+        )
+
+
+class Checkpoint:
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        """Open a model, at its latest revision unless one is given. Weights are fetched only when they are read."""
+        self._is_local = Path(name).is_dir()
+        self.folder = Path(name).resolve() if self._is_local else _download(name, revision, SMALL_FILES)
+        if missing := [file for file in ("config.json", "tokenizer.json") if not (self.folder / file).is_file()]:
+            raise DetectorError(f"the model {name} has no {' or '.join(missing)}")
+        if self._is_local:
+            self.source = BackboneSource(name=str(self.folder), revision=_fingerprint(self.folder))
+            if revision not in (None, self.source.revision):
+                raise DetectorError(f"the model in {name} is not the one that this bundle was fitted on")
+        else:
+            self.source = BackboneSource(name=name, revision=self.folder.name)
+
+    @cached_property
+    def _config(self) -> dict[str, Any]:
+        from transformers import PreTrainedConfig  # it decodes the infinities that it saved
+
+        return PreTrainedConfig.get_config_dict(self.folder)[0]
+
+    def architecture(self) -> Architecture:
+        return Architecture.from_config(deepcopy(self._config))  # transformers fills in nested fields
+
+    def user_turn(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The token ids that the chat template puts before and after a user's text, the generation prompt included."""
+        from transformers import AutoTokenizer
+
+        tokenizer = AutoTokenizer.from_pretrained(self.folder)
+        if not tokenizer.chat_template:
+            raise DetectorError(f"{self.source.name} has no chat template: use an instruction-tuned model")
+        marker = "TEXT-GOES-HERE"
+        turn = tokenizer.apply_chat_template(
+            [{"role": "user", "content": marker}], tokenize=False, add_generation_prompt=True
+        )
+        before, after = (tuple(tokenizer.encode(part, add_special_tokens=False)) for part in str(turn).split(marker))
+        return before, after
+
+    def read(self, module: str) -> dict[str, torch.Tensor]:
+        """The tensors under one module, such as `layers.3`, by the names that a Llama gives them within it."""
+        tensors = {}
+        for path in self._files_holding(module):
+            with safe_open(path, "pt") as file:
+                for key in file.keys():  # noqa: SIM118 - not a dict
+                    if name := _name_within(module, key):
+                        tensors[name] = file.get_tensor(key)
+        if not tensors:
+            raise DetectorError(f"the model {self.source.name} has no safetensors weights for {module}")
+        is_granite = self._config.get("model_type") == granite.MODEL_TYPE
+        return granite.as_llama(module, tensors, self._config) if is_granite else tensors
+
+    def _files_holding(self, module: str) -> list[Path]:
+        names = [SINGLE_FILE]
+        if (index := self.folder / SHARD_INDEX).is_file():
+            shards = json.loads(index.read_bytes())["weight_map"]
+            names = sorted({shard for key, shard in shards.items() if _name_within(module, key)})
+        paths = [self.folder / name for name in names]
+        if not self._is_local and not all(path.is_file() for path in paths):
+            _download(self.source.name, self.source.revision, names, force=True)
+        return [path for path in paths if path.is_file()]
+
+
+def _name_within(module: str, key: str) -> str | None:
+    key = key.removeprefix("model.")
+    return key.removeprefix(f"{module}.") if key.startswith(f"{module}.") else None
+
+
+def _download(name: str, revision: str | None, files: list[str], *, force: bool = False) -> Path:
+    from huggingface_hub import try_to_load_from_cache
+
+    # A pinned revision never changes, so a cached one needs no network.
+    if revision and not force and "/" in name and not Path(name).is_absolute():
+        cached = [try_to_load_from_cache(name, file, revision=revision) for file in ("config.json", "tokenizer.json")]
+        if all(isinstance(path, str) for path in cached):
+            return Path(str(cached[0])).parent
+    try:
+        return Path(snapshot_download(name, revision=revision, allow_patterns=files))
+    except Exception as error:  # the hub's client raises its own, the HTTP library's and the system's errors
+        raise DetectorError(f"the model {name} is no folder here, and Hugging Face did not give it: {error}") from error
+
+
+def _fingerprint(folder: Path) -> str:
+    """Tell one model from another without reading gigabytes: hash the settings and both ends of each weight file."""
+    digest = hashlib.sha256((folder / "config.json").read_bytes() + (folder / "tokenizer.json").read_bytes())
+    for path in sorted(folder.glob("model*.safetensors")):
+        with path.open("rb") as file:
+            digest.update(file.read(2**20))
+            file.seek(max(0, path.stat().st_size - 2**20))
+            digest.update(file.read())
+    return digest.hexdigest()[:40]

@@ -1,0 +1,85 @@
+"""The first layers of a decoder. Later layers and the output head are never read."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from latentscan_models.backbone.checkpoint import Architecture, Checkpoint
+from latentscan_models.backbone.elementwise import Rotation, gated
+from latentscan_models.backbone.numerics import Numerics, Products
+from latentscan_models.backbone.packing import Packing
+from latentscan_models.bundle.manifest import BackboneSource
+from latentscan_models.errors import BundleError
+
+Tensors = Mapping[str, Tensor]
+
+
+class Layer:
+    def __init__(self, index: int, shape: Architecture, weights: Tensors, numerics: Numerics) -> None:
+        self._shape = shape
+        self._rotates = shape.rope_layers[index]
+        self._norms = {name: numerics.place(weight) for name, weight in weights.items() if name.endswith("norm.weight")}
+
+        def products(*names: str) -> Products:
+            return numerics.products([weights[f"{n}.weight"] for n in names], [weights.get(f"{n}.bias") for n in names])
+
+        self._query_key_value = products("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
+        self._gate_up = products("mlp.gate_proj", "mlp.up_proj")
+        self._add_attention, self._add_mlp = (
+            numerics.accumulator(weights[f"{name}.weight"], weights.get(f"{name}.bias"))
+            for name in ("self_attn.o_proj", "mlp.down_proj")
+        )
+        self.weight_count = sum(weight.numel() for weight in weights.values())
+
+    def update(self, states: Tensor, packing: Packing, rotation: Rotation) -> None:
+        projected = self._query_key_value(self._norm(states, "input_layernorm"))
+        query, key, value = (each.view(len(states), -1, self._shape.head_size) for each in projected)
+        if "self_attn.q_norm.weight" in self._norms:
+            query, key = self._norm(query, "self_attn.q_norm"), self._norm(key, "self_attn.k_norm")
+        if self._rotates:
+            query, key = rotation(query), rotation(key)
+        self._add_attention(states, packing.attend(query, key, value).flatten(1))
+        self._add_mlp(states, gated(*self._gate_up(self._norm(states, "post_attention_layernorm"))))
+
+    def _norm(self, states: Tensor, name: str) -> Tensor:
+        return functional.rms_norm(states, states.shape[-1:], self._norms[f"{name}.weight"], self._shape.norm_epsilon)
+
+
+class Backbone:
+    """Holds no state between calls, so threads and detectors can share one."""
+
+    def __init__(self, shape: Architecture, read: Callable[[str], Tensors], depth: int, numerics: Numerics) -> None:
+        if depth > shape.depth:
+            raise BundleError(f"layer {depth} was asked for, and the model has {shape.depth}")
+        self.numerics = numerics
+        self._shape = shape
+        self._frequencies = shape.rope_frequencies.to(numerics.device)
+        self.embeddings = numerics.place(read("embed_tokens")["weight"])
+        self.layers = [Layer(index, shape, read(f"layers.{index}"), numerics) for index in range(depth)]
+
+    @property
+    def width(self) -> int:
+        return self.embeddings.shape[1]
+
+    def advance(self, states: Tensor, packing: Packing, start: int, stop: int) -> Tensor:
+        """Take the states after layer `start` (0: the embeddings) to those after layer `stop`."""
+        angles = packing.positions[:, None, None] * self._frequencies
+        cosine, sine = (wave(angles).mul_(self._shape.rope_gain).to(states.dtype) for wave in (torch.cos, torch.sin))
+        rotation = Rotation(cosine, sine)
+        states = states.clone()
+        for layer in self.layers[start:stop]:
+            layer.update(states, packing, rotation)
+        return states
+
+
+def load_backbone(checkpoint: Checkpoint, depth: int, numerics: Numerics) -> Backbone:
+    return Backbone(checkpoint.architecture(), checkpoint.read, depth, numerics)
+
+
+def prefetch(source: BackboneSource) -> None:
+    """Download a model, so that a worker can later start with no network."""
+    checkpoint = Checkpoint(source.name, source.revision)
+    for module in ("embed_tokens", *(f"layers.{index}" for index in range(checkpoint.architecture().depth))):
+        checkpoint.read(module)

@@ -1,0 +1,1 @@
+"""A bundle: its manifest, its weights, and the ones that ship."""

@@ -1,0 +1,1 @@
+"""From a text to its assessment: stages, heads, the vote and spans."""

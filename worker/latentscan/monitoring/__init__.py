@@ -1,0 +1,1 @@
+"""What the service says of itself: heartbeats, status, metrics and drift."""

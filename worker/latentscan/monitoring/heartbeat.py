@@ -1,0 +1,92 @@
+"""Each worker's account of itself, in one Redis hash."""
+
+import os
+import socket
+from contextlib import suppress
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, ValidationError
+from redis import Redis
+
+from latentscan.queue import KEY_PREFIX
+from latentscan_models.bundle.manifest import Manifest
+
+KEY = f"{KEY_PREFIX}workers"
+INTERVAL_SECONDS = 1
+SILENCE_SECONDS = 15  # after which a worker counts as gone
+
+
+class Calibrated(BaseModel):
+    """What a bundle expects of clean documents."""
+
+    false_alarm_rate: float
+    score_quantiles: dict[float, float]
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        calibration = manifest.calibration
+        return cls(false_alarm_rate=calibration.false_alarm_rate, score_quantiles=calibration.clean_score_quantiles)
+
+
+def _name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+class WorkerReport(BaseModel):
+    """Every field has a default, so that releases can read each other's reports during an upgrade."""
+
+    name: str = Field(default_factory=_name)
+    sent_at: int = 0  # by Redis's clock
+    device: str | None = None
+    bundle: str | None = None
+    wanted_bundle: str | None = None
+    calibration: Calibrated | None = None
+    shadow: str | None = None
+    shadow_share: float | None = None
+    documents_per_second: float = 0
+    totals: dict[str, int] = {}
+    problems: dict[str, str] = {}
+    metrics_url: str | None = None
+
+    @property
+    def host(self) -> str:
+        return self.name.rpartition(":")[0]
+
+    @property
+    def bundle_in_words(self) -> str:
+        behind = self.wanted_bundle not in (None, self.bundle)
+        return (self.bundle or "none") + f" (not yet {self.wanted_bundle})" * behind
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why it cannot scan now. Trouble with the registry or a new bundle is none: the last good one serves."""
+        waiting = self.problems.get("bundle") or self.problems.get("registry") or "It is loading its bundle."
+        return self.problems.get("redis") or self.problems.get("database") or (None if self.bundle else waiting)
+
+
+def send(redis: Redis, report: WorkerReport) -> None:
+    is_new = redis.hset(KEY, report.name, report.model_copy(update={"sent_at": _now(redis)}).model_dump_json())
+    if is_new:  # each worker clears away those that died before it
+        live = {report.name.encode() for report in live_workers(redis)}
+        names: Any = redis.hkeys(KEY)
+        for name in set(names) - live:
+            redis.hdel(KEY, name)
+
+
+def withdraw(redis: Redis) -> None:
+    redis.hdel(KEY, _name())
+
+
+def live_workers(redis: Redis) -> list[WorkerReport]:
+    stored: Any = redis.hvals(KEY)
+    reports = []
+    for value in stored:
+        with suppress(ValidationError):
+            reports.append(WorkerReport.model_validate_json(value))
+    oldest = _now(redis) - SILENCE_SECONDS
+    return sorted((report for report in reports if report.sent_at >= oldest), key=lambda report: report.name)
+
+
+def _now(redis: Redis) -> int:
+    seconds_and_microseconds: Any = redis.time()
+    return int(seconds_and_microseconds[0])

@@ -1,0 +1,149 @@
+"""A worker's HTTP port: Prometheus metrics at /metrics and a health check at /health."""
+
+import errno
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy import Engine
+
+from latentscan.errors import LatentscanError
+from latentscan.monitoring.activity import log
+from latentscan.monitoring.heartbeat import WorkerReport
+from latentscan.monitoring.status import Status, gather
+from latentscan.queue import Queue
+from latentscan.settings import Settings
+
+PORTS_TO_TRY = 64  # workers on one host take consecutive ports
+COUNTERS = {
+    "documents": "Queue entries settled, repeats and errors included",
+    "errors": "Documents stored as errors",
+    "scored": "Live texts scored by the active bundle",
+    "flagged": "Live texts that it flagged",
+    "tokens": "Tokens in the live texts that it scored",
+    "shadow_scored": "Live texts scored by the shadow",
+    "shadow_skipped": "Live texts that the shadow was too busy for",
+    "shadow_failures": "Times that the shadow failed",
+}
+
+
+class MetricsServer(Collector):
+    def __init__(self, settings: Settings, engine: Engine, report: Callable[[], WorkerReport]) -> None:
+        self._queue, self._engine, self._report = Queue(settings), engine, report
+        metrics = CollectorRegistry()
+        metrics.register(self)
+        ProcessCollector(registry=metrics)
+
+        class Handler(BaseHTTPRequestHandler):
+            timeout = 10
+
+            def do_GET(self) -> None:
+                match self.path.partition("?")[0]:
+                    case "/metrics":
+                        self._answer(HTTPStatus.OK, generate_latest(metrics), CONTENT_TYPE_LATEST)
+                    case "/health" if report().obstacle:  # `latentscan health` has the cause; this port has no login
+                        self._answer(HTTPStatus.SERVICE_UNAVAILABLE, b"not ready\n")
+                    case "/health":
+                        self._answer(HTTPStatus.OK, b"ok\n")
+                    case _:
+                        self._answer(HTTPStatus.NOT_FOUND, b"try /metrics or /health\n")
+
+            def _answer(self, code: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
+                self.send_response(code)
+                self.send_header("Content-Type", content_type)
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        host = settings.metrics_host
+        self._server = _listen(host, settings.metrics_port, Handler)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._server.server_address[1]}/metrics"
+        threading.Thread(target=self._server.serve_forever, args=(0.1,), name="metrics", daemon=True).start()
+        log.info("serving metrics", url=self.url)
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def collect(self) -> Iterator[Metric]:
+        report = self._report()
+        yield from worker_metrics(report)
+        # Without the registry: it would cost an S3 request a scrape, and `problem` already says when it is down.
+        yield from service_metrics(gather(self._queue, self._engine, registry=None))
+
+
+def worker_metrics(report: WorkerReport) -> Iterator[Metric]:
+    info = _gauge("worker_info", "This worker's bundles and device", ("bundle", "shadow", "device"))
+    info.add_metric([report.bundle or "", report.shadow or "", report.device or ""], 1)
+    yield info
+    yield _single("worker_healthy", "1 if this worker can scan", report.obstacle is None)
+    areas = ("registry", "bundle", "shadow", "rescan", "database", "redis")
+    problems = {area: area in report.problems for area in areas}
+    yield _by("area", "worker_problem", "1 while this worker has a problem there", problems)
+    for name, meaning in COUNTERS.items():
+        yield CounterMetricFamily(f"latentscan_worker_{name}", meaning, report.totals.get(name, 0))
+
+
+def service_metrics(status: Status) -> Iterator[Metric]:
+    """The same from every worker. What cannot be read now is left out rather than given as zero."""
+    if backlog := status.backlog:
+        yield _single("workers", "Workers with a heartbeat", len(status.workers))
+        yield _single("documents_per_second", "All workers, over the last minute", status.documents_per_second)
+        yield _single("backlog_documents", "Documents in the queue", backlog.documents)
+        yield _single("backlog_bytes", "Their size", backlog.bytes)
+        yield _single("backlog_age_seconds", "How long the oldest has waited", backlog.oldest_seconds or 0)
+        yield _single("redis_unsafe_settings", "Settings that can lose the queue", len(status.unsafe_redis_settings))
+    if status.failures:
+        yield _single("failed_documents", "Documents whose verdict is error", status.failures.documents)
+    for rescan in status.rescans[:1]:
+        yield _by("bundle", "active_bundle", "The version that Postgres has as active", {rescan.version: 1})
+        yield _by("state", "rescan_texts", "In the rescan queue", {"waiting": rescan.waiting, "failed": rescan.failed})
+    if recent := status.recent:
+        yield _single("recent_documents", "Documents behind the recent figures", recent.documents)
+        yield _single("recent_flag_rate", "Share of them that the active bundle flags", recent.flag_rate)
+        yield _by("quantile", "recent_score", "Their scores", {str(q.quantile): q.recent for q in recent.scores})
+        if recent.false_alarm_rate is not None:
+            calibrated = {str(q.quantile): q.calibrated for q in recent.scores if q.calibrated is not None}
+            yield _by("quantile", "calibrated_score", "Scores of the clean documents at calibration", calibrated)
+            yield _single("calibrated_false_alarm_rate", "What the threshold was set for", recent.false_alarm_rate)
+            yield _single("drifting", "1 if recent scores are well above the calibration", recent.drifting)
+
+
+def _gauge(name: str, meaning: str, labels: tuple[str, ...]) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"latentscan_{name}", meaning, labels=labels)
+
+
+def _single(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"latentscan_{name}", meaning, value)
+
+
+def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> Metric:
+    gauge = _gauge(name, meaning, (label,))
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge
+
+
+def _listen(host: str, first_port: int, handler: type[BaseHTTPRequestHandler]) -> ThreadingTCPServer:
+    class Server(ThreadingTCPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        allow_reuse_address = daemon_threads = True
+
+    for port in range(first_port, min(first_port + PORTS_TO_TRY, 2**16)):
+        try:
+            return Server((host, port), handler)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise LatentscanError(
+                    f"Cannot serve metrics on {host}:{port}: {error.strerror}. "
+                    "Check LATENTSCAN_METRICS_HOST and LATENTSCAN_METRICS_PORT."
+                ) from error
+    raise LatentscanError(f"No port is free for metrics from {first_port} on. Set LATENTSCAN_METRICS_PORT; 0 is any.")

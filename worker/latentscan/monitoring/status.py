@@ -1,0 +1,107 @@
+"""The whole service's condition, for `latentscan status` and for metrics. A part that is down hides no other."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import BaseModel, computed_field
+from sqlalchemy import Engine
+
+from latentscan.errors import LatentscanError
+from latentscan.monitoring.drift import Drift
+from latentscan.monitoring.heartbeat import WorkerReport, live_workers
+from latentscan.queue import Queue
+from latentscan.registry.mirror import read_mirror
+from latentscan.registry.versions import Registry
+from latentscan.store import recent, rescans
+
+
+class Backlog(BaseModel):
+    documents: int
+    bytes: int
+    oldest_seconds: float | None
+
+
+class Failures(BaseModel):
+    documents: int
+    commonest: dict[str, int]
+
+
+class Rescan(BaseModel):
+    version: str
+    waiting: int
+    failed: int
+
+
+class Status(BaseModel):
+    active: str | None = None
+    shadow: str | None = None
+    backlog: Backlog | None = None
+    workers: list[WorkerReport] = []
+    failures: Failures | None = None
+    rescans: list[Rescan] = []
+    recent: Drift | None = None
+    unsafe_redis_settings: list[str] = []
+    problems: list[str] = []
+    unreachable: list[str] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def documents_per_second(self) -> float:
+        return sum(worker.documents_per_second for worker in self.workers)
+
+
+def gather(queue: Queue, engine: Engine, registry: Registry | None) -> Status:
+    status = Status()
+    if registry:
+        with _part(status, "registry"):
+            pointer = registry.pointer()
+            status.active = pointer.active.version if pointer.active else None
+            status.shadow = pointer.shadow.version if pointer.shadow else None
+    with _part(status, "redis"):
+        _add_redis(status, queue)
+    with _part(status, "postgres"):
+        _add_postgres(status, engine)
+    for worker in status.workers:
+        status.problems += [f"{worker.name}: {problem}" for problem in worker.problems.values()]
+    return status
+
+
+def _add_redis(status: Status, queue: Queue) -> None:
+    status.backlog = Backlog.model_validate(queue.backlog(), from_attributes=True)
+    with queue.reachable():
+        status.workers = live_workers(queue.redis)
+    status.unsafe_redis_settings = queue.unsafe_settings()
+    status.problems += status.unsafe_redis_settings
+    if not status.workers:
+        status.problems.append("No worker is running.")
+
+
+def _add_postgres(status: Status, engine: Engine) -> None:
+    documents, commonest = recent.failures(engine)
+    status.failures = Failures(documents=documents, commonest=commonest)
+    mirrored = read_mirror(engine).active
+    if status.active and (mirrored is None or mirrored.version != status.active):
+        status.problems.append(f"The registry has {status.active} active, and Postgres has not followed yet.")
+    if mirrored is None:
+        return
+    status.active = status.active or mirrored.version
+    shadows = [rescans.Target(status.shadow, shadow=True)] if status.shadow else []
+    for target in (rescans.Target(mirrored.version), *shadows):
+        waiting, failed = rescans.progress_of(engine, target)
+        status.rescans.append(Rescan(version=target.version, waiting=waiting, failed=failed))
+    calibration = next((worker.calibration for worker in status.workers if worker.bundle == status.active), None)
+    status.recent = Drift.of(recent.recent_scores(engine, status.active), calibration)
+    if status.recent and status.recent.drifting:
+        status.problems.append(
+            f"Recent documents score well above the calibration of {status.active}. "
+            "Look at the flagged ones; if they are harmless, calibrate on your own documents."
+        )
+
+
+@contextmanager
+def _part(status: Status, name: str) -> Iterator[None]:
+    try:
+        yield
+    except LatentscanError as error:
+        status.unreachable.append(name)
+        status.problems.append(str(error))

@@ -1,0 +1,1 @@
+"""Bundle versions: where they are kept, and which one is active."""

@@ -1,1 +1,0 @@
-"""Bundle versions: the registry that holds them, and how workers and Postgres follow it."""
