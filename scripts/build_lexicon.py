@@ -15,7 +15,11 @@ MIN_TEXTS = 3
 
 def main(folder: Path) -> None:
     texts = [json.loads(row)["text"] for path in folder.rglob("*.jsonl") for row in path.read_bytes().splitlines()]
-    texts += [line for path in (PACKAGE / "data").rglob("*.txt") for line in path.read_text("utf-8").splitlines()]
+    texts += [
+        line
+        for path in (PACKAGE.parent / "fitting_text").rglob("*.txt")
+        for line in path.read_text("utf-8").splitlines()
+    ]
     counts = Counter(word for text in texts for word in set(WORD.findall(text.lower())))
     words = [word for word, count in counts.items() if count >= MIN_TEXTS_BY_LENGTH.get(len(word), MIN_TEXTS)]
     words.sort(key=lambda word: (-counts[word], word))

@@ -25,7 +25,7 @@ def test_the_wheel_holds_every_source_and_data_file_and_nothing_else(tmp_path):
     [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert names == expected
-    assert {"latentscan/migrations/env.py", "latentscan_models/bundles/default/manifest.json"} <= names
+    assert {"latentscan/migrations/env.py", "latentscan_models/bundle/shipped/default/manifest.json"} <= names
 
 
 def test_compose_opens_ports_on_loopback_only():

@@ -8,9 +8,9 @@ from latentscan.cli import failures
 
 # The sections of `--help`, and the modules whose `commands` each lists.
 SECTIONS = {
-    "Scan": ("scan", "enqueue"),
-    "Query and review": ("verdicts", "show", "review", "changes", "report", "forget"),
-    "Run the service": ("up", "worker", "status", "retry", "prefetch", "db"),
+    "Scan": ("scan", "enqueue", "mcp"),
+    "Query and review": ("verdicts", "show", "review", "approvals", "policy", "changes", "report", "forget"),
+    "Run the service": ("up", "worker", "serve", "keys", "webhooks", "status", "retry", "prefetch", "db"),
     "Fit and roll out detectors": ("calibrate", "evaluate", "rescan", "bundle"),
 }
 

@@ -10,7 +10,7 @@ Every Redis key:
     latentscan:causes             hash: entry -> how the last of those workers died
     latentscan:tasks              list: Celery's queue
     latentscan:_kombu.*           Celery's routing
-    latentscan:workers            hash: heartbeats, kept by `latentscan.rollout`
+    latentscan:workers            hash: heartbeats, kept by `latentscan.monitoring`
 """
 
 import base64

@@ -1,0 +1,5 @@
+"""`latentscan approvals`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`latentscan keys`."""
+
+import typer
+
+commands = typer.Typer()

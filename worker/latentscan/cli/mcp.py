@@ -1,0 +1,5 @@
+"""`latentscan mcp`."""
+
+import typer
+
+commands = typer.Typer()

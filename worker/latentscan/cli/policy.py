@@ -1,0 +1,5 @@
+"""`latentscan policy`."""
+
+import typer
+
+commands = typer.Typer()

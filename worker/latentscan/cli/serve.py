@@ -1,0 +1,5 @@
+"""`latentscan serve`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`latentscan webhooks`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""What users do, for the CLI, the API and the pages alike."""
