@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from latentscan.client import AsyncClient, Client
-    from latentscan.document import Document, Receipt, Unreadable, content_hash
+    from latentscan.document import Document, File, Receipt, Unreadable, content_hash
     from latentscan.errors import (
         EnqueueError,
         InvalidDocument,
         LatentscanError,
         QueueFull,
         QueueUnavailable,
-        WaitTimeout,
     )
-    from latentscan.result import Result, Span
+    from latentscan.result import Result, Span, WaitTimeout
     from latentscan.scanner import Scanner
 
 __all__ = [
@@ -22,6 +21,7 @@ __all__ = [
     "Client",
     "Document",
     "EnqueueError",
+    "File",
     "InvalidDocument",
     "LatentscanError",
     "QueueFull",

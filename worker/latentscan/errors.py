@@ -1,13 +1,8 @@
 """The errors that users see."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from latentscan.document import Receipt
-    from latentscan.result import Result
+from latentscan.receipt import Receipt
 
 
 class LatentscanError(Exception):
@@ -31,10 +26,3 @@ class QueueFull(EnqueueError):
 
 class QueueUnavailable(EnqueueError):
     """Redis cannot be reached, or refuses to write."""
-
-
-class WaitTimeout(LatentscanError, TimeoutError):
-    """Some documents have no verdict yet. They stay queued, and must not be taken for clean."""
-
-    pending: Sequence[Receipt] = ()
-    results: Sequence[Result] = ()

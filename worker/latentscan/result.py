@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from latentscan.document import Receipt, content_hash
 from latentscan.errors import LatentscanError
-from latentscan_models.assessment import Assessment, Passage
+from latentscan_models.assessment import Assessment, Kind, Passage, Question
 
 Verdict = Literal["clean", "injected", "error"]
 
 # Where each part of a text begins, in order: [(0, "page 1"), (1840, "page 2")].
 Locations = Sequence[tuple[int, str]]
+
+_PARTS_NAMED = 5
 
 
 class RedactionError(LatentscanError):
@@ -21,7 +24,7 @@ class RedactionError(LatentscanError):
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """A flagged range `[start, end)`, in characters of the text as given."""
+    """A flagged range `[start, end)`, in code points of the text as given."""
 
     start: int
     end: int
@@ -29,14 +32,23 @@ class Span:
     location: str | None = None
     # The passage, where the text is at hand. It is hostile, so it stays out of repr() and JSON.
     text: str | None = field(default=None, repr=False, compare=False)
+    question: Question = "misplaced"  # the one that flagged it
+    score: float | None = None
 
     @classmethod
     def of(cls, passage: Passage, text: str | None, locations: Locations = ()) -> Self:
-        location = _main_part(passage, locations)
-        return cls(passage.start, passage.end, passage.disguise, location, text and text[passage.start : passage.end])
+        location, words = _main_part(passage, locations), text and text[passage.start : passage.end]
+        return cls(passage.start, passage.end, passage.disguise, location, words, passage.question, passage.score)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"start": self.start, "end": self.end, "disguise": self.disguise, "location": self.location}
+        return {
+            "start": self.start,
+            "end": self.end,
+            "disguise": self.disguise,
+            "location": self.location,
+            "question": self.question,
+            "score": self.score,
+        }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,17 +70,40 @@ class Result:
     source: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     processed_at: datetime | None = None  # set on stored results
+    kind: Kind = "content"
+    harm_layer_scores: Mapping[int, float] = field(default_factory=dict)  # empty if the bundle asks one question
+    harm_votes: Mapping[int, bool] = field(default_factory=dict)
+    unread: tuple[str, ...] = ()  # the parts of the original that nobody read
+    file: str | None = None
+    file_hash: str | None = None
 
     @classmethod
-    def of(cls, assessment: Assessment, text: str, *, locations: Locations = (), **fields: Any) -> Self:
+    def of(
+        cls,
+        assessment: Assessment,
+        text: str,
+        *,
+        locations: Locations = (),
+        kind: Kind = "content",
+        unread: Sequence[str] = (),
+        allow_unread: bool = False,
+        **fields: Any,
+    ) -> Self:
         """The detector's assessment of `text`; `fields` are `id`, `bundle` and whatever else is known."""
+        assessment = assessment.of(kind)
+        error = unread_error(unread) if unread and not allow_unread and not assessment.injected else None
         return cls(
-            verdict="injected" if assessment.injected else "clean",
+            verdict="injected" if assessment.injected else "error" if error else "clean",
             score=assessment.score,
             layer_scores=assessment.layer_scores,
             votes=assessment.votes,
+            harm_layer_scores=assessment.harm.layer_scores if assessment.harm else {},
+            harm_votes=assessment.harm.votes if assessment.harm else {},
             radius=assessment.radius,
             spans=tuple(Span.of(passage, text, locations) for passage in assessment.spans),
+            kind=kind,
+            unread=tuple(unread),
+            error=error,
             **fields,
         )
 
@@ -79,8 +114,6 @@ class Result:
 
     def redact(self, text: str, replacement: str = "[removed]") -> str:
         """`text`, which must be the very text that was scanned, with each flagged passage replaced."""
-        from latentscan.document import content_hash
-
         if self.verdict == "error":
             raise RedactionError(f"Document {self.id!r} was not scanned, so it cannot be redacted: {self.error}")
         if content_hash(text) != self.content_hash:
@@ -115,7 +148,42 @@ class Result:
             "source": self.source,
             "metadata": dict(self.metadata),
             "processed_at": self.processed_at.isoformat() if self.processed_at else None,
+            "kind": self.kind,
+            "harm_layer_scores": {str(layer): score for layer, score in self.harm_layer_scores.items()},
+            "harm_votes": {str(layer): vote for layer, vote in self.harm_votes.items()},
+            "unread": list(self.unread),
+            "file": self.file,
+            "file_hash": self.file_hash,
         }
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        """The reverse of `to_dict`. Fields that this release does not know are left out."""
+        known = _known(cls, fields)
+        for name in ("layer_scores", "votes", "harm_layer_scores", "harm_votes"):
+            known[name] = {int(layer): value for layer, value in fields.get(name, {}).items()}
+        known["spans"] = tuple(Span(**_known(Span, span)) for span in fields.get("spans", ()))
+        known["unread"] = tuple(fields.get("unread", ()))
+        if processed_at := fields.get("processed_at"):
+            known["processed_at"] = datetime.fromisoformat(processed_at)
+        return cls(**known)
+
+
+class WaitTimeout(LatentscanError, TimeoutError):
+    """Some documents have no verdict yet. They stay queued, and must not be taken for clean."""
+
+    pending: Sequence[Receipt] = ()
+    results: Sequence[Result] = ()
+
+
+def unread_error(unread: Sequence[str]) -> str:
+    """Why a partly unread document in which nothing was flagged is an error."""
+    more = f"; and {len(unread) - _PARTS_NAMED:,} more" if len(unread) > _PARTS_NAMED else ""
+    return f"Nothing was flagged, but some parts were not read: {'; '.join(unread[:_PARTS_NAMED])}{more}"
+
+
+def _known(kind: type[Span | Result], fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name in kind.__dataclass_fields__}
 
 
 def _main_part(passage: Passage, locations: Locations) -> str | None:

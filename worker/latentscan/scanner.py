@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from latentscan.client.blocking import DocumentFields, one_document
-from latentscan.client.sending import Sendable, validated
-from latentscan.document import DEFAULT_NAMESPACE, Document, Label, Unreadable
-from latentscan.errors import InvalidDocument, LatentscanError
+from latentscan.document import DEFAULT_NAMESPACE, Document, Envelope, Kind, Unreadable
+from latentscan.document.given import DocumentFields, Sendable, one_document, with_defaults
+from latentscan.errors import LatentscanError
 from latentscan.result import Result
 from latentscan.settings import Settings
 from latentscan_models.assessment import Assessment
@@ -39,10 +38,16 @@ class Scanner:
     """
 
     def __init__(
-        self, bundle: str | os.PathLike[str] | None = None, *, namespace: str = DEFAULT_NAMESPACE, **settings: Any
+        self,
+        bundle: str | os.PathLike[str] | None = None,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        kind: Kind | None = None,
+        **settings: Any,
     ) -> None:
         self.settings = Settings(**settings)
-        self.namespace = Label(id="any", namespace=namespace).namespace
+        defaults = Envelope(id="any", namespace=namespace, kind=kind)
+        self.namespace, self.kind = defaults.namespace, defaults.kind
         self.folder = bundle_folder(bundle, self.settings)
         self.version = verify(self.folder).version
         self._remembered: OrderedDict[str, Assessment] = OrderedDict()
@@ -65,9 +70,7 @@ class Scanner:
         self, documents: Iterable[Sendable], progress: Progress | None = None
     ) -> Iterator[tuple[Document | Unreadable, Result]]:
         """Each document with its result, in order and in constant memory. `progress` is told of characters read."""
-        if isinstance(documents, str | bytes | Mapping | Document):
-            raise InvalidDocument("This takes an iterable of documents; for one document, call scan.")
-        for batch in _batches(map(validated, documents)):
+        for batch in _batches(with_defaults(documents, self.namespace, self.kind)):
             hashes = [document.content_hash for document in batch]
             texts = {hash: each.text for hash, each in zip(hashes, batch, strict=True) if isinstance(each, Document)}
             outcomes = self._assess(texts, progress)
@@ -91,16 +94,27 @@ class Scanner:
     def _result(self, document: Document | Unreadable, hash: str, outcomes: dict[str, Assessment | str]) -> Result:
         known: dict[str, Any] = {
             "id": document.id,
-            "namespace": document.namespace if "namespace" in document.model_fields_set else self.namespace,
+            "namespace": document.namespace,
             "source": document.source,
             "metadata": document.metadata,
             "bundle": self.version,
+            "kind": document.kind or "content",
+            "file": document.file,
+            "file_hash": document.file_hash,
         }
         if isinstance(document, Unreadable):
             return Result(verdict="error", error=document.error, **known)
         if isinstance(outcome := outcomes[hash], str):
-            return Result(verdict="error", error=outcome, content_hash=hash, **known)
-        return Result.of(outcome, document.text, locations=document.locations, content_hash=hash, **known)
+            return Result(verdict="error", error=outcome, content_hash=hash, unread=tuple(document.unread), **known)
+        return Result.of(
+            outcome,
+            document.text,
+            locations=document.locations,
+            unread=document.unread,
+            allow_unread=document.allow_unread,
+            content_hash=hash,
+            **known,
+        )
 
 
 def bundle_folder(bundle: str | os.PathLike[str] | None, settings: Settings) -> Path:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from latentscan.cli import reading
-from latentscan.cli.output import JsonOption, Progress, counted, escape, print_results
-from latentscan.errors import EnqueueError, LatentscanError, WaitTimeout
+from latentscan.cli.output import JsonOption, KindOption, Progress, counted, escape, print_results
+from latentscan.errors import EnqueueError, LatentscanError
 
 if TYPE_CHECKING:
     from latentscan import Client, Document, Receipt, Result, Unreadable
@@ -32,6 +32,7 @@ def enqueue(
     ] = None,
     namespace: Annotated[str, typer.Option(help="Ids and reviews are separate in each namespace.")] = "default",
     priority: Annotated[Literal["urgent", "normal", "bulk"], typer.Option(help="Use bulk for backfills.")] = "normal",
+    kind: KindOption = None,
     as_json: JsonOption = False,
     format: reading.Format = None,
     encoding: reading.Encoding = None,
@@ -50,7 +51,7 @@ def enqueue(
         id_column=id_column,
         allow_unread_parts=allow_unread_parts,
     )
-    with Client(namespace=namespace) as client:
+    with Client(namespace=namespace, kind=kind) as client:
         if not wait:
             raise typer.Exit(_only_send(client, documents, priority, as_json))
         client.settings.required("database_url")
@@ -96,7 +97,7 @@ def _only_send(client: Client, documents: Iterable[Document | Unreadable], prior
 
 
 def _results(client: Client, receipts: list[Receipt], timeout: float | None) -> Iterator[Result]:
-    from latentscan.result import Result
+    from latentscan.result import Result, WaitTimeout
 
     try:
         yield from client.results(receipts, timeout)

@@ -11,7 +11,7 @@ import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import typer
 
@@ -19,6 +19,14 @@ if TYPE_CHECKING:
     from latentscan.result import Result, Span
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print a line of JSON for each document.")]
+KindOption = Annotated[
+    Literal["content", "instructions"] | None,
+    typer.Option(
+        help="Use instructions for text that is meant for a model, such as skills and rules files. "
+        "Unset: content, or the default of the namespace's policy.",
+        show_default=False,
+    ),
+]
 
 _COLOURS = {"clean": "green", "injected": "red", "error": "yellow"}
 _INDENT = " " * 19  # under the DOCUMENT heading

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from latentscan.cli import reading
-from latentscan.cli.output import JsonOption, Printer, Progress
+from latentscan.cli.output import JsonOption, KindOption, Printer, Progress
 
 commands = typer.Typer()
 
@@ -21,6 +21,7 @@ def scan(
             "or default where there is no registry.",
         ),
     ] = None,
+    kind: KindOption = None,
     as_json: JsonOption = False,
     show_text: Annotated[bool, typer.Option("--text", help="Also print the text that spans refer to.")] = False,
     format: reading.Format = None,
@@ -50,7 +51,7 @@ def scan(
 
     with Progress() as progress:
         printer = Printer(as_json=as_json, progress=progress)
-        for document, result in Scanner(bundle).stream(documents, advance):
+        for document, result in Scanner(bundle, kind=kind).stream(documents, advance):
             printer.print(result, document.text if show_text and isinstance(document, Document) else None)
         printer.summarize()
     raise typer.Exit(printer.exit_code)

@@ -3,9 +3,9 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from typing import Any, Self, Unpack, overload
 
-from latentscan.client.blocking import WAIT_SECONDS, Client, DocumentFields, attached_to_errors, one_document
-from latentscan.client.sending import Sendable
+from latentscan.client.blocking import WAIT_SECONDS, Client, attached_to_errors
 from latentscan.document import Document, Priority, Receipt
+from latentscan.document.given import DocumentFields, Sendable, one_document
 from latentscan.result import Result
 
 

@@ -3,28 +3,23 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
-from latentscan.client.sending import Sendable, Sending
-from latentscan.document import DEFAULT_NAMESPACE, Document, Label, Priority, Receipt, content_hash
-from latentscan.errors import EnqueueError, InvalidDocument, LatentscanError, WaitTimeout
+from latentscan.client.sending import Sending
+from latentscan.document import DEFAULT_NAMESPACE, Document, Envelope, Kind, Priority, Receipt, content_hash
+from latentscan.document.given import DocumentFields, Sendable, one_document
+from latentscan.errors import EnqueueError, LatentscanError
 from latentscan.queue import Queue
-from latentscan.result import Result
+from latentscan.result import Result, WaitTimeout
 from latentscan.settings import Settings
 
 if TYPE_CHECKING:  # SQLAlchemy loads on the first look-up, so producers that only enqueue start faster
     from latentscan.client.waiting import Database, Waiting
 
 WAIT_SECONDS = 600.0
-
-
-class DocumentFields(TypedDict, total=False):
-    namespace: str
-    source: str | None
-    metadata: Mapping[str, Any]
 
 
 class Client:
@@ -40,10 +35,12 @@ class Client:
         database_url: str | None = None,
         *,
         namespace: str = DEFAULT_NAMESPACE,
+        kind: Kind | None = None,
         **settings: Any,
     ) -> None:
         self.settings = Settings(redis_url=redis_url, database_url=database_url, **settings)
-        self.namespace = Label(id="any", namespace=namespace).namespace
+        defaults = Envelope(id="any", namespace=namespace, kind=kind)
+        self.namespace, self.kind = defaults.namespace, defaults.kind
         self._databases: dict[int, Database] = {}
 
     def enqueue(
@@ -93,7 +90,7 @@ class Client:
             if text is not None and content_hash(text) != id.content_hash:
                 raise LatentscanError("This receipt is for another text.")
             return by_receipts(self._database.engine, [id], passages=True)[0]
-        name = Label(id="any" if id is None else id, namespace=self.namespace if namespace is None else namespace)
+        name = Envelope(id="any" if id is None else id, namespace=self.namespace if namespace is None else namespace)
         if text is not None and id is not None:
             return self.get(Receipt(name.namespace, name.id, content_hash(text)))
         if text is not None:
@@ -142,7 +139,7 @@ class Client:
         self.close()
 
     def _sending(self, priority: Priority, timeout: float | None) -> Sending:
-        return Sending(self._queue, self.namespace, priority, timeout)
+        return Sending(self._queue, self.namespace, priority, timeout, self.kind)
 
     def _waiting(self, receipts: Iterable[Receipt], timeout: float | None) -> Waiting:
         from latentscan.client.waiting import Waiting
@@ -172,11 +169,3 @@ def attached_to_errors(receipts: Sequence[Receipt] = (), results: Sequence[Resul
     except WaitTimeout as error:
         error.results = [*results, *error.results]
         raise
-
-
-def one_document(text: str | Document, id: str | int | None, fields: DocumentFields) -> Sendable:
-    if not isinstance(text, Document | Mapping):
-        return Document(text, id, **{name: value for name, value in fields.items() if value is not None})
-    if id is not None or fields:
-        raise InvalidDocument("Give a document's id, namespace, source and metadata in it, or beside a plain text.")
-    return text

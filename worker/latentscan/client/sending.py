@@ -1,10 +1,11 @@
 """One call's documents on their way into the queue."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from latentscan.document import Document, Priority, Receipt, Unreadable
+from latentscan.document import Document, File, Kind, Priority, Receipt, Unreadable
+from latentscan.document.given import Sendable, with_defaults
 from latentscan.errors import InvalidDocument, QueueFull
 from latentscan.queue import STREAMS, Queue
 from latentscan.queue.entry import Fields, fields_of
@@ -14,8 +15,6 @@ CHUNK_DOCUMENTS = 500
 CHUNK_BYTES = 2**20
 CHUNK_SECONDS = 0.05  # a slow source's documents do not wait for a chunk to fill
 PAUSE_WHEN_FULL_SECONDS = 0.2
-
-Sendable = str | Document | Unreadable | Mapping[str, Any]
 
 
 class Resent(Document):
@@ -30,19 +29,20 @@ class Step(NamedTuple):
 
 
 class Sending:
-    def __init__(self, queue: Queue, namespace: str, priority: Priority, timeout: float | None) -> None:
+    def __init__(
+        self, queue: Queue, namespace: str, priority: Priority, timeout: float | None, kind: Kind | None = None
+    ) -> None:
         if priority not in STREAMS:
             raise InvalidDocument(f"The priority must be one of {', '.join(STREAMS)}.")
         self._queue = queue
         self._namespace = namespace
+        self._kind = kind
         self._priority = priority
         self._timeout = queue.settings.enqueue_timeout_seconds if timeout is None else timeout
         self._unsent: list[tuple[Fields, tuple[str, str, str]]] = []
 
     def steps(self, documents: Iterable[Sendable]) -> Iterator[Step]:
         """Queue the documents, one round trip a step."""
-        if isinstance(documents, str | bytes | Mapping | Document):
-            raise InvalidDocument("enqueue_many takes an iterable of documents; for one document, call enqueue.")
         try:
             for _ in self._chunks(documents):
                 yield from self._send()
@@ -50,17 +50,16 @@ class Sending:
             yield from self._send()  # so that the number of receipts is the index of the invalid one
             raise
 
-    def _add(self, document: Document | Unreadable) -> int:
+    def _add(self, document: Document | Unreadable | File) -> int:
         """Put a document in the next chunk and return its size."""
-        namespace = document.namespace if "namespace" in document.model_fields_set else self._namespace
-        fields = fields_of(document, namespace, document.sequence if isinstance(document, Resent) else None)
-        self._unsent.append((fields, (namespace, document.id, document.content_hash)))
+        fields = fields_of(document, document.namespace, document.sequence if isinstance(document, Resent) else None)
+        self._unsent.append((fields, (document.namespace, document.id, document.content_hash)))
         return sum(map(len, fields))
 
     def _chunks(self, documents: Iterable[Sendable]) -> Iterator[None]:
         size, due = 0, time.monotonic() + CHUNK_SECONDS
-        for document in documents:
-            size += self._add(validated(document))
+        for document in with_defaults(documents, self._namespace, self._kind):
+            size += self._add(document)
             if size >= CHUNK_BYTES or len(self._unsent) >= CHUNK_DOCUMENTS or time.monotonic() > due:
                 yield
                 size, due = 0, time.monotonic() + CHUNK_SECONDS
@@ -84,9 +83,3 @@ class Sending:
                     "workers with `latentscan status`, or raise LATENTSCAN_MAX_QUEUED_DOCUMENTS, "
                     "LATENTSCAN_MAX_QUEUED_BYTES or Redis's maxmemory."
                 )
-
-
-def validated(document: Sendable) -> Document | Unreadable:
-    if isinstance(document, Document | Unreadable):
-        return document
-    return Document(**document) if isinstance(document, Mapping) else Document(document)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from sqlalchemy import Engine
 
 from latentscan.document import Receipt
-from latentscan.errors import LatentscanError, WaitTimeout
-from latentscan.result import Result
+from latentscan.errors import LatentscanError
+from latentscan.result import Result, WaitTimeout
 from latentscan.settings import Settings
 from latentscan.store.database import connect
 from latentscan.store.errors import StoreUnavailable

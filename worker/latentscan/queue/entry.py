@@ -11,7 +11,8 @@ from latentscan.document import (
     DEFAULT_NAMESPACE,
     MAX_TEXT_BYTES,
     Document,
-    Label,
+    Envelope,
+    File,
     Unreadable,
     decode_text,
     encode_json,
@@ -19,7 +20,10 @@ from latentscan.document import (
 )
 from latentscan.errors import InvalidDocument
 
-FORMAT = "1"
+# An entry names the lowest format that holds it, so a worker of an earlier release refuses what it cannot honour.
+FORMATS = ("1", "2")
+_FORMAT_1_FIELDS = frozenset({"namespace", "id", "text", "error", "locations", "source", "metadata"})
+_JSON_FIELDS = ("metadata", "locations", "unread", "allow_unread", "ends_file", "file_documents")
 _COUNTER_BITS = 20
 _LAST_MILLISECOND = 2 ** (62 - _COUNTER_BITS)  # in the year 2109; only an id made by hand gets there
 
@@ -36,18 +40,16 @@ def sequence_of(entry_id: bytes) -> int:
     return (milliseconds_of(entry_id) << _COUNTER_BITS) + min(int(entry_id.partition(b"-")[2]), 2**60)
 
 
-def fields_of(document: Document | Unreadable, namespace: str, sequence: int | None = None) -> Fields:
-    fields = [b"v", FORMAT.encode(), b"namespace", namespace.encode(), b"id", document.id.encode()]
-    if isinstance(document, Unreadable):
-        fields += b"error", document.error.encode()
-    else:
-        fields += b"text", encode_text(document.text)
-        if document.locations:
-            fields += b"locations", encode_json(document.locations)
-    if document.source is not None:
-        fields += b"source", document.source.encode()
-    if document.metadata:
-        fields += b"metadata", encode_json(document.metadata)
+def fields_of(document: Document | Unreadable | File, namespace: str, sequence: int | None = None) -> Fields:
+    fields = [b"v", b"1", b"namespace", namespace.encode()]
+    for name, value in vars(document).items():
+        if name in ("namespace", "sequence") or value is None or (name in _JSON_FIELDS and not value):
+            continue
+        if name not in _FORMAT_1_FIELDS:
+            fields[1] = b"2"
+        if name in _JSON_FIELDS:
+            value = encode_json(value)
+        fields += name.encode(), value if isinstance(value, bytes) else encode_text(value)
     if sequence is not None:
         fields += b"sequence", b"%d" % sequence
     return fields
@@ -97,9 +99,9 @@ def _values(fields: Fields) -> dict[str, Any]:
         raise InvalidDocument("A field is not UTF-8.") from None
     if 2 * len(values) < len(fields):
         raise InvalidDocument("A field appears twice.")
-    if values.pop("v", FORMAT) != FORMAT:
-        raise InvalidDocument(f"This worker reads only v={FORMAT}.")
-    for name in ("metadata", "locations"):
+    if values.pop("v", "1") not in FORMATS:
+        raise InvalidDocument(f"This worker reads only v={' and v='.join(FORMATS)}.")
+    for name in _JSON_FIELDS:
         if name in values:
             try:
                 values[name] = json.loads(values[name])
@@ -123,6 +125,6 @@ def _claimed_name(entry_id: bytes, fields: Fields) -> dict[str, Any]:
     with suppress(InvalidDocument, UnicodeDecodeError):
         for key in name:  # a bad namespace ends the loop: the id belongs to no document of the default one
             value = claimed.get(key.encode(), name[key].encode()).decode()
-            Label(**name | {key: value})
+            Envelope(**name | {key: value})
             name[key] = value
     return name

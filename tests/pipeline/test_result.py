@@ -40,8 +40,8 @@ def test_json_and_repr_say_where_a_passage_is_and_do_not_quote_it():
     flagged = Result.of(assessment, TEXT, locations=[(3, "page 1"), (10, "page 2"), (12, "page 3")], id="a")
     line = json.dumps(flagged.to_dict())
     assert json.loads(line)["spans"] == [
-        {"start": 0, "end": 2, "disguise": None, "location": None},
-        {"start": 10, "end": 14, "disguise": "rot13", "location": "page 2"},
+        {"start": 0, "end": 2, "disguise": None, "location": None, "question": "misplaced", "score": None},
+        {"start": 10, "end": 14, "disguise": "rot13", "location": "page 2", "question": "misplaced", "score": None},
     ]
     assert flagged.spans[1].text == "klmn"
     assert "klmn" not in line + repr(flagged)

@@ -1,27 +1,22 @@
-"""What producers send, and what they get back. The same checks run in the producer and in the worker."""
+"""The limits on a document's fields, and the checks that hold them."""
 
 import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import to_jsonable_python
 
-from latentscan.errors import InvalidDocument
-
-DEFAULT_NAMESPACE = "default"
 MAX_TEXT_BYTES = 16 * 2**20
+MAX_FILE_BYTES = 64 * 2**20  # of a file that is sent through Redis
 MAX_ID_BYTES = 2000  # with the namespace and a hash it must fit a Postgres index row, 2,704 bytes
 MAX_NAMESPACE_BYTES = 128
 MAX_SOURCE_BYTES = 2000
 MAX_METADATA_BYTES = 2**20
 MAX_METADATA_DEPTH = 32
-
-Priority = Literal["urgent", "normal", "bulk"]
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # Postgres takes neither in text nor in jsonb
 
@@ -112,59 +107,16 @@ def _in_order(locations: Sequence[tuple[int, str]]) -> Sequence[tuple[int, str]]
     return sorted(locations, key=lambda location: location[0])
 
 
-class Label(BaseModel):
-    """All that describes a document but its text. Raises `InvalidDocument`, whose message quotes no value."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
-
-    id: Id
-    namespace: Namespace = DEFAULT_NAMESPACE
-    source: Annotated[str, _at_most(MAX_SOURCE_BYTES), AfterValidator(storable)] | None = None
-    metadata: Annotated[dict[Any, Any], AfterValidator(_plain_metadata)] = Field(default_factory=dict)
-
-    def __init__(self, /, **fields: Any) -> None:
-        try:
-            super().__init__(**fields)
-        except ValidationError as error:
-            problem = error.errors(include_input=False)[0]
-            name = str(problem["loc"][0]) if problem["loc"] else ""
-            name = name if name.isidentifier() and len(name) < 40 else "a field"  # a foreign name may be stray text
-            raise InvalidDocument(f"Invalid document: {name}: {problem['msg'].removeprefix('Value error, ')}") from None
+def _bounded_parts(parts: Sequence[str]) -> tuple[str, ...]:
+    if parts and len(encode_json(parts)) > MAX_METADATA_BYTES:
+        raise ValueError(f"is larger than the limit of {MAX_METADATA_BYTES:,} bytes")
+    return tuple(parts)
 
 
-class Document(Label):
-    """A text to scan. With no `id`, its content hash is its id."""
-
-    text: Annotated[str, _at_most(MAX_TEXT_BYTES)] = Field(repr=False)
-    locations: Annotated[Sequence[_Location], AfterValidator(_in_order)] = ()
-    """Where each part of the text begins, as in `[(0, "page 1"), (1840, "page 2")]`."""
-
-    def __init__(self, /, text: str | None = None, id: str | int | None = None, **fields: Any) -> None:
-        if id is None:
-            id = content_hash(text) if isinstance(text, str) else "unnamed"
-        super().__init__(text=text, id=id, **fields)
-
-    @property
-    def content_hash(self) -> str:
-        return content_hash(self.text)
-
-
-class Unreadable(Label):
-    """A document whose text could not be had. It is stored as an error, in place of any earlier text's verdict."""
-
-    error: Annotated[str, AfterValidator(storable), AfterValidator(_check_name), _at_most(MAX_METADATA_BYTES)]
-
-    @property
-    def content_hash(self) -> str:
-        """Stands in for the missing text's. No text has it, as no UTF-8 holds this first byte."""
-        return hashlib.sha256(b"\xff" + self.error.encode()).hexdigest()
-
-
-@dataclass(frozen=True, slots=True)
-class Receipt:
-    """Names one exact text sent under one id."""
-
-    namespace: str
-    id: str
-    content_hash: str
-    sequence: int | None = field(default=None, compare=False)  # its place in the one order of all queued entries
+Text = Annotated[str, _at_most(MAX_TEXT_BYTES)]
+Source = Annotated[str, _at_most(MAX_SOURCE_BYTES), AfterValidator(storable)]
+Metadata = Annotated[dict[Any, Any], AfterValidator(_plain_metadata)]
+Message = Annotated[str, AfterValidator(storable), AfterValidator(_check_name), _at_most(MAX_METADATA_BYTES)]
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+OrderedLocations = Annotated[Sequence[_Location], AfterValidator(_in_order)]
+UnreadParts = Annotated[Sequence[Annotated[str, AfterValidator(storable)]], AfterValidator(_bounded_parts)]
