@@ -15,7 +15,11 @@ SERVICES = yaml.safe_load(COMPOSE)["services"]
 
 
 def test_the_wheel_holds_every_source_and_data_file_and_nothing_else(tmp_path):
-    places = {"models": Path(), "worker": Path(), "migrations": Path("latentscan/migrations")}
+    places = {
+        "models/latentscan_models": Path("latentscan_models"),
+        "worker/latentscan": Path("latentscan"),
+        "migrations": Path("latentscan/migrations"),
+    }
     expected = {
         str(place / file.relative_to(ROOT / folder))
         for folder, place in places.items()
