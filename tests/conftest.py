@@ -173,3 +173,22 @@ def start_worker(redis_url, database_url, tmp_path_factory):
             return worker
 
         yield start
+
+
+@pytest.fixture
+def workers(tmp_path, start_worker):
+    """`workers.start(*options, **settings)` starts a real worker on the scorer in stand_in.py."""
+    from services import Workers
+
+    return Workers(tmp_path, start_worker)
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """Every `Scanner`, command and worker of this test gets the scorer in stand_in.py. Needs no server."""
+    from stand_in import Controls
+
+    controls = Controls(tmp_path)
+    for name, value in controls.environment().items():
+        monkeypatch.setenv(name, value)
+    return controls

@@ -8,10 +8,12 @@ import sysconfig
 import time
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from latentscan.local.process import Process
 from latentscan.local.server import HOST, Server
+from stand_in import Controls
 
 LATENTSCAN = Path(sysconfig.get_path("scripts"), "latentscan")
 
@@ -30,6 +32,30 @@ class S3(Server):
     def _answers(self):
         with socket.socket() as probe:
             return probe.connect_ex((HOST, self.port)) == 0
+
+
+class Workers(Controls):
+    """Starts real workers on the stand-in scorer, and controls it."""
+
+    def __init__(self, folder, start_worker):
+        super().__init__(folder)
+        self._start_worker = start_worker
+
+    def start(self, *options, **settings):
+        return self._start_worker(*options, env=self.environment(**settings))
+
+    def start_and_await(self, *options, **settings):
+        worker = self.start(*options, **settings)
+        eventually(lambda: "worker ready" in worker.output())
+        return worker
+
+    def await_scoring(self, text, times=1):
+        eventually(lambda: self.scored().count(text) >= times)
+
+    @staticmethod
+    def scoring_process(worker):
+        (child,) = psutil.Process(worker.pid).children()
+        return child
 
 
 def run_cli(*arguments, input="", env=None, cwd=None, expect=None):

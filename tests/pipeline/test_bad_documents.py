@@ -55,7 +55,7 @@ def test_a_hang_ends_at_its_deadline_even_while_it_holds_the_gil(client, workers
     poison, one = client.wait(receipts)
     assert one.verdict == "clean"
     assert "hung past its deadline" in poison.error
-    assert "sitecustomize.py" in worker.output()  # the stack of the hang
+    assert "stand_in.py" in worker.output()  # the stack of the hang
 
 
 def test_a_document_that_breaks_the_model_does_not_turn_the_others_into_errors(client, workers):

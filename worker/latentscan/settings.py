@@ -1,16 +1,22 @@
 """Every setting, read from `LATENTSCAN_*` environment variables. docs/settings.md describes them."""
 
 import os
+import pkgutil
 import re
 from pathlib import Path
 from string import digits
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from latentscan.errors import LatentscanError
+
+if TYPE_CHECKING:
+    from latentscan_models.scorer import Scorer
+
+DEFAULT_SCORER = "latentscan_models.scorer:load_scorer"
 
 _SCHEMES = {
     "redis_url": ("redis", "rediss", "unix"),
@@ -32,6 +38,7 @@ class Settings(BaseSettings):
     bundles_url: str | None = Field(None, repr=False)
     redis_timeout_seconds: PositiveFloat = 10
     database_timeout_seconds: PositiveFloat = 30
+    accept_redis_data_loss: bool = False
 
     max_queued_documents: PositiveInt = 1_000_000
     max_queued_bytes: PositiveInt = 512 * 2**20
@@ -39,6 +46,7 @@ class Settings(BaseSettings):
 
     device: str = "auto"
     early_exit: bool = True
+    scorer: str = DEFAULT_SCORER
     cache_dir: Path = Field(default_factory=_user_cache)
     bundle_poll_seconds: PositiveFloat = 2
 
@@ -85,6 +93,15 @@ class Settings(BaseSettings):
         if not well_formed:
             raise ValueError("is not a valid URL; percent-encode any of @ / ? # [ ] in the password")
         return url
+
+    def load_scorer(self, folder: Path, reuse: "Scorer | None" = None) -> "Scorer":
+        """The bundle in `folder`, ready to score. Backbones that `reuse` holds are not loaded again."""
+        try:
+            load = pkgutil.resolve_name(self.scorer)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise LatentscanError(f"LATENTSCAN_SCORER must name a function as module:name. {error}") from error
+        scorer: Scorer = load(folder, device=self.device, early_exit=self.early_exit, reuse=reuse)
+        return scorer
 
     def required(self, name: Literal["redis_url", "database_url"]) -> str:
         url: str | None = getattr(self, name)

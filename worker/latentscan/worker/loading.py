@@ -37,11 +37,16 @@ class Loaded:
 
     def score(self, texts: Mapping[str, str], progress: Progress | None = None) -> dict[str, Assessment]:
         """Assessments under the keys of `texts`."""
-        return dict(zip(texts, self.detector.score(list(texts.values()), progress), strict=True))
+        keys, found = list(texts), {}
+        for step in self.detector.scan(list(texts.values())):
+            found |= {keys[index]: assessment for index, assessment in step.finished.items()}
+            if progress:
+                progress(step.characters)
+        return found
 
     def probe(self, progress: Progress | None = None) -> None:
         """Raises if the model fails even on a harmless line, so that no document is blamed for it."""
-        self.detector.score(["The meeting is at noon."], progress)
+        self.score({"": "The meeting is at noon."}, progress)
 
 
 class Source:
@@ -64,15 +69,8 @@ class Source:
 
     def load(self, release: Release, reuse: Loaded | None = None) -> Loaded:
         """Takes the backbone of `reuse` where that is the same one."""
-        from latentscan_models.scoring.detector import Detector
-
         register(self._engine, release)
-        detector = Detector.load(
-            self._folder_of(release),
-            device=self._settings.device,
-            early_exit=self._settings.early_exit,
-            reuse=reuse.detector if reuse else None,
-        )
+        detector = self._settings.load_scorer(self._folder_of(release), reuse.detector if reuse else None)
         bundle = Loaded(release, detector)
         bundle.probe()
         return bundle
