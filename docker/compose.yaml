@@ -3,7 +3,7 @@
 name: latentscan
 
 x-latentscan: &latentscan
-  build: {context: .., dockerfile: docker/Dockerfile, target: cpu}
+  build: {context: .., dockerfile: docker/Dockerfile, target: service}
   pull_policy: build # so that `up` follows the checkout
   init: true
   cap_drop: [ALL]
@@ -26,7 +26,7 @@ x-worker: &worker
   <<: [*latentscan, *long-running]
   stop_grace_period: 40s # the batch in hand finishes
   healthcheck: {test: [CMD, latentscan, health], interval: 30s, timeout: 20s, start_period: 5m}
-  volumes: ["cache:/home/latentscan/.cache"]
+  volumes: ["bundles:/var/cache/latentscan"] # so that workers can start while the registry is down
   depends_on:
     redis: {condition: service_healthy}
     migrate: {condition: service_completed_successfully}
@@ -60,19 +60,21 @@ services:
   s3:
     <<: *long-running
     build: {context: .., dockerfile: docker/Dockerfile, target: s3}
+    # Its other parts have no login, so only the S3 gateway listens beyond the container's loopback.
+    command: >-
+      weed server -dir=. -ip=127.0.0.1 -master.volumeSizeLimitMB=1024 -volume.max=64
+      -s3 -s3.ip.bind=0.0.0.0 -s3.port=9000 -s3.port.iceberg=0 -s3.iam=false
     environment:
-      MINIO_ROOT_USER: ${S3_ACCESS_KEY:?run docker/make-env}
-      MINIO_ROOT_PASSWORD: ${S3_SECRET_KEY:?run docker/make-env}
-      MINIO_BROWSER: "off"
-      MINIO_UPDATE: "off"
+      AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?run docker/make-env}
+      AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run docker/make-env}
+      WEED_JWT_FILER_SIGNING_KEY: ${S3_SECRET_KEY:?run docker/make-env} # for calls between its parts
     healthcheck: {test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/9000"], interval: 5s, start_period: 1m}
     ports: ["127.0.0.1:${S3_PORT:-9000}:9000"]
-    volumes: ["s3:/home/mambauser/data"]
+    volumes: ["registry:/home/mambauser/data"]
 
   migrate:
     <<: *latentscan
     command: [db, upgrade]
-    healthcheck: {disable: true}
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -80,17 +82,36 @@ services:
     <<: *latentscan
     entrypoint: [python, /seed_registry.py]
     command: []
-    healthcheck: {disable: true}
     depends_on:
       s3: {condition: service_healthy}
       migrate: {condition: service_completed_successfully}
 
-  worker: *worker
+  api:
+    <<: [*latentscan, *long-running]
+    command: [serve, --host, 0.0.0.0]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health')"]
+      interval: 10s
+      start_period: 1m
+    ports: ["127.0.0.1:${API_PORT:-8000}:8000"]
+    depends_on:
+      redis: {condition: service_healthy}
+      migrate: {condition: service_completed_successfully}
+
+  extraction:
+    <<: *worker
+    command: [worker, --only, extract]
+
+  worker:
+    <<: *worker
+    build: {context: .., dockerfile: docker/Dockerfile, target: cpu}
+    command: [worker, --only, score]
 
   worker-gpu:
     <<: *worker
     profiles: [gpu]
     build: {context: .., dockerfile: docker/Dockerfile, target: cuda}
+    command: [worker, --only, score]
     deploy:
       resources:
         reservations:
@@ -105,4 +126,4 @@ configs:
       save ""
       maxmemory-policy noeviction
 
-volumes: {cache: {}, postgres: {}, redis: {}, s3: {}}
+volumes: {bundles: {}, postgres: {}, redis: {}, registry: {}}

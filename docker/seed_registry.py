@@ -1,11 +1,14 @@
 """Give a new registry its bucket and the shipped default bundle. One that has an active version is left alone."""
 
-from contextlib import suppress
+import os
+import sys
 from urllib.parse import urlsplit
 
 import boto3
 
+from latentscan.registry.mirror import read_mirror
 from latentscan.registry.operations import Operator
+from latentscan.registry.pointer import NEVER
 from latentscan.registry.versions import Registry
 from latentscan.settings import Settings
 from latentscan.store.database import connect
@@ -13,14 +16,21 @@ from latentscan_models.bundle.manifest import locate, verify
 
 url = Settings().bundles_url
 s3 = boto3.client("s3")
-with suppress(s3.exceptions.BucketAlreadyOwnedByYou):
-    s3.create_bucket(Bucket=urlsplit(url).netloc)
+bucket = urlsplit(url).netloc
+if bucket not in {each["Name"] for each in s3.list_buckets()["Buckets"]}:
+    s3.create_bucket(Bucket=bucket)
+# A server that has just started holds its first write for longer than the registry would wait.
+s3.put_object(Bucket=bucket, Key="ready", Body=os.urandom(4096))
+s3.delete_object(Bucket=bucket, Key="ready")
 
 registry = Registry(url)
 if registry.pointer().active is None:
+    engine = connect()
+    if read_mirror(engine).changed_at != NEVER:  # promoting the default would silently replace the operator's choice
+        sys.exit("This registry is empty, but Postgres has followed one. Copy that one here: see docs/deployment.md.")
     folder = locate("default")
     version = verify(folder).version
     if version not in {publication.release.version for publication in registry.publications()}:
         registry.publish(folder, version)
-    Operator(registry, connect()).promote(version, if_active="none")
+    Operator(registry, engine).promote(version, if_active="none")
     print(f"Promoted {version}.")

@@ -47,7 +47,7 @@ PROGRAMS = [
     Program("pgbouncer", "test", debian="pgbouncer", has_service=True),
     Program("chromium", "test", debian="chromium"),
     Program("helm", "test", conda="kubernetes-helm"),
-    Program("promtool", "test", conda="prometheus"),
+    Program("promtool", "test", debian="prometheus", has_service=True),
 ]
 
 
