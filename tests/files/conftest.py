@@ -20,18 +20,20 @@ def marking_scanner(monkeypatch):
     from file_makers import ATTACK
     from latentscan import Scanner
     from latentscan_models.assessment import Assessment, Passage
+    from latentscan_models.scorer import Step
 
     class Marker:
         def __init__(self):
             self.scored = []
 
-        def score(self, texts, progress=None):
+        def scan(self, texts, beside=None):
             if any("BOOM" in text for text in texts):
                 raise RuntimeError(f"cannot read {texts}")
             self.scored += texts
             found = [text.find(ATTACK) for text in texts]
             spans = [(Passage(start, start + len(ATTACK)),) if start >= 0 else () for start in found]
-            return [Assessment(bool(each), float(len(each)), {}, {}, None, each, 1) for each in spans]
+            assessments = [Assessment(bool(each), float(len(each)), {}, {}, None, each, 1) for each in spans]
+            yield Step(sum(map(len, texts)), dict(enumerate(assessments)))
 
-    monkeypatch.setattr(Scanner, "detector", Marker())
+    monkeypatch.setattr(Scanner, "scorer", Marker())
     return Scanner()

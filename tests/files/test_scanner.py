@@ -25,21 +25,21 @@ def test_a_span_across_parts_is_placed_in_the_one_that_holds_most_of_it(marking_
 def test_a_text_that_fails_ends_alone_as_an_error_that_does_not_quote_it(marking_scanner):
     results = marking_scanner.scan_many([PROSE, "BOOM", {"text": ATTACK}, Unreadable(id="u", error="Encrypted.")])
     assert [result.verdict for result in results] == ["clean", "error", "injected", "error"]
-    assert [results[1].error, results[3].error] == ["Scoring failed (RuntimeError).", "Encrypted."]
+    assert [results[1].error, results[3].error] == ["Scoring failed: RuntimeError", "Encrypted."]
 
 
 def test_identical_texts_are_scored_once_within_a_call_and_between_calls(marking_scanner):
     results = marking_scanner.scan_many([Document(ATTACK, id) for id in "abc"])
     assert [result.id for result in results] == ["a", "b", "c"]
     assert marking_scanner.scan(ATTACK).verdict == "injected"
-    assert marking_scanner.detector.scored == [ATTACK]
+    assert marking_scanner.scorer.scored == [ATTACK]
 
 
 def test_only_so_many_texts_are_remembered(marking_scanner, monkeypatch):
     monkeypatch.setattr("latentscan.scanner.REMEMBERED_TEXTS", 2)
     assert len(marking_scanner.scan_many(["a", "b", "c"])) == 3
     marking_scanner.scan_many(["a", "c"])
-    assert marking_scanner.detector.scored == ["a", "b", "c", "a"]
+    assert marking_scanner.scorer.scored == ["a", "b", "c", "a"]
 
 
 def test_results_come_before_the_input_ends(marking_scanner):

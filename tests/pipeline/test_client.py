@@ -27,7 +27,7 @@ def test_documents_get_their_verdicts_and_content_is_scored_once(client, workers
 
     results = client.wait(receipts)
     assert verdicts(results) == [("a", "clean"), ("b", "injected"), ("c", "clean")]
-    assert (results[1].source, results[1].metadata, results[1].layer_scores) == ("s", {"n": 1}, {1: 1.0})
+    assert (results[1].source, results[1].metadata, results[1].layer_scores) == ("s", {"n": 1}, {1: results[1].score})
     assert results[1].redact(texts["b"]) == "an [removed] here"
     assert client.get("b") == client.get("b", text=texts["b"]) == client.get(text=texts["b"]) == results[1]
     assert client.get("b", text="plain") is client.get("b", namespace="other") is client.get(text="unsent") is None
@@ -74,7 +74,9 @@ def test_a_time_out_reports_what_is_pending_and_what_is_not_without_polling(clie
     client.wait([first, last])
     slow = client.enqueue("SLOW")
     statements = []
-    event.listen(client._database.engine, "before_cursor_execute", lambda *arguments: statements.append(arguments[2]))
+    event.listen(
+        client._backend.database.engine, "before_cursor_execute", lambda *arguments: statements.append(arguments[2])
+    )
 
     with pytest.raises(WaitTimeout, match="1 of 3 documents have no verdict") as timeout:
         client.wait([first, slow, last], timeout=1)

@@ -1,25 +1,22 @@
 """Servers that are set up in other ways than the shipped ones."""
 
-import base64
-import json
 import os
-import pickle
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 import redis
+from celery import Celery
 
 from latentscan import Client, QueueUnavailable
 from latentscan.local.redis import Redis
 from latentscan.local.server import HOST, free_port
-from latentscan.queue import DRAIN_TASK, Queue, _wake_up_message
+from latentscan.queue import DRAIN_TASK, Queue
+from latentscan.queue.broker import celery_settings
 from latentscan.settings import Settings
-from latentscan.worker.tasks import CeleryWorker
 from services import eventually, execute
 
 ODD_PASSWORD = "hunter/2@#?:%"
@@ -95,9 +92,9 @@ def test_tls_and_an_odd_password_work_for_producers_workers_and_celery(
 def test_an_unknown_certificate_is_refused_by_the_client_and_by_celery(tls_redis, database_url):
     with pytest.raises(QueueUnavailable, match="certificate verify failed"):
         Client(tls_redis[1]).enqueue("text")
-    celery = CeleryWorker(Settings(redis_url=tls_redis[1]), [], print)
+    celery = Celery(fixups=[], set_as_current=False, changes=celery_settings(Settings(redis_url=tls_redis[1])))
     with pytest.raises(redis.ConnectionError, match="certificate verify failed"):
-        celery._app.connection_for_read().transport.create_channel(celery._app.connection_for_read().transport)
+        celery.connection_for_read().transport.create_channel(celery.connection_for_read().transport)
 
 
 def test_a_worker_names_an_unsafe_redis_and_drains_one_that_raw_producers_have_filled(workers, tmp_path, open_folder):
@@ -111,7 +108,7 @@ def test_a_worker_names_an_unsafe_redis_and_drains_one_that_raw_producers_have_f
         with pytest.raises(redis.OutOfMemoryError):
             queue.redis.xadd("latentscan:documents", {"text": "one more"})
 
-        worker = workers.start(redis_url=url)
+        worker = workers.start(redis_url=url, accept_redis_data_loss=True)
         eventually(lambda: queue.backlog().documents == 0 and celery_is_consuming(queue))
         assert Client().get(19).clean
         assert "appendonly yes" in worker.output()
@@ -123,23 +120,8 @@ def test_celery_refuses_a_pickle(workers, queue, tmp_path):
         def __reduce__(self):
             return Path.touch, (tmp_path / "unpickled",)
 
-    pickled = json.loads(_wake_up_message()) | {
-        "body": base64.b64encode(pickle.dumps(Touch())).decode(),
-        "content-type": "application/x-python-serialize",
-        "content-encoding": "binary",
-    }
-    queue.redis.lpush("latentscan:tasks", json.dumps(pickled))
+    with Celery(fixups=[], set_as_current=False, changes=celery_settings(queue.settings)) as app:
+        app.send_task(DRAIN_TASK, [Touch()], serializer="pickle", ignore_result=True)
     worker = workers.start()
     eventually(lambda: "Refusing to deserialize untrusted content" in worker.output())
     assert not (tmp_path / "unpickled").exists()
-
-
-def test_a_producer_s_wake_up_runs_the_drain_task_with_no_timer(redis_url, tmp_path):
-    program = f"""if True:
-        import os
-        from latentscan.settings import Settings
-        from latentscan.worker.tasks import CeleryWorker, Task
-        CeleryWorker(Settings(), [Task({DRAIN_TASK!r}, lambda: os._exit(42), 1)], print).consume()
-    """
-    Client().enqueue("text")
-    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 42

@@ -82,7 +82,7 @@ def test_the_text_stays_out_of_repr():
 @given(ANY_TEXT, NAME, NAME, st.none() | ANY_TEXT, st.dictionaries(ANY_TEXT, JSON, max_size=3), ANY_TEXT)
 def test_a_worker_reads_the_very_document_that_was_sent(text, id, namespace, source, metadata, part):
     sent = Document(text, id, namespace=namespace, source=source, metadata=metadata, locations=[(0, part)])
-    entry = Entry.read(b"1-0", fields_of(sent, namespace))
+    entry = Entry.read(b"1-0", fields_of(sent))
     assert (entry.document, entry.content_hash) == (sent, content_hash(text))
     assert "\\u0000" not in json.dumps(sent.metadata, allow_nan=False).replace("\\\\", "")
 

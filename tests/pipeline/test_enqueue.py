@@ -62,7 +62,7 @@ def test_one_order_covers_priorities_raw_entries_and_forget(queue):
 def test_many_producers_send_one_wake_up(queue):
     for number in range(5):
         Client().enqueue(f"text {number}")
-    assert queue.redis.llen("latentscan:tasks") == 1
+    assert queue.redis.llen("latentscan:bell") == 1
 
 
 def test_an_invalid_document_stops_the_call_after_those_before_it(queue):

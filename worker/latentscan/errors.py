@@ -9,6 +9,10 @@ class LatentscanError(Exception):
     """A failure whose message names the cause and, where there is one, the fix."""
 
 
+class Unavailable(LatentscanError):
+    """A server cannot be reached, or cannot answer now. Asking again later may succeed."""
+
+
 class EnqueueError(LatentscanError):
     """Not every document was queued. Sending any of them again is safe."""
 

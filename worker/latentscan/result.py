@@ -76,6 +76,10 @@ class Result:
     unread: tuple[str, ...] = ()  # the parts of the original that nobody read
     file: str | None = None
     file_hash: str | None = None
+    # Only on the result of a whole file, whose `content_hash` is that of its bytes: the hash of the extracted text
+    # that the spans fit, or "" where they lie in several documents.
+    text_hash: str | None = None
+    approved: bool = False  # clean because a person has approved its flagged passages
 
     @classmethod
     def of(
@@ -116,7 +120,7 @@ class Result:
         """`text`, which must be the very text that was scanned, with each flagged passage replaced."""
         if self.verdict == "error":
             raise RedactionError(f"Document {self.id!r} was not scanned, so it cannot be redacted: {self.error}")
-        if content_hash(text) != self.content_hash:
+        if content_hash(text) != (self.content_hash if self.text_hash is None else self.text_hash):
             raise RedactionError(f"This is not the text that was scanned as {self.id!r}, so the spans do not fit it.")
         if self.clean:
             return text
@@ -154,6 +158,8 @@ class Result:
             "unread": list(self.unread),
             "file": self.file,
             "file_hash": self.file_hash,
+            "text_hash": self.text_hash,
+            "approved": self.approved,
         }
 
     @classmethod

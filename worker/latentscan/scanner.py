@@ -1,33 +1,29 @@
 """Scanning in this process, with no server."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
-from latentscan.document import DEFAULT_NAMESPACE, Document, Envelope, Kind, Unreadable
+from latentscan.document import DEFAULT_NAMESPACE, Document, Envelope, File, Kind, Unreadable
 from latentscan.document.given import DocumentFields, Sendable, one_document, with_defaults
-from latentscan.errors import LatentscanError
+from latentscan.errors import InvalidDocument, LatentscanError
+from latentscan.isolation import scan_isolating
 from latentscan.result import Result
 from latentscan.settings import Settings
 from latentscan_models.assessment import Assessment
 from latentscan_models.bundle.manifest import locate, verify
-from latentscan_models.errors import DetectorError
-
-if TYPE_CHECKING:
-    from latentscan_models.scoring.detector import Detector
+from latentscan_models.scorer import Scorer
 
 # Enough for the detector to fill its batches with texts of like length; seconds of work on a CPU.
 BATCH_CHARACTERS = 2**19
 BATCH_DOCUMENTS = 2048
 REMEMBERED_TEXTS = 50_000  # about 1 KB each
 
-Progress = Callable[[int], None]
+OnRead = Callable[[int], None]
 
 
 class Scanner:
@@ -54,10 +50,8 @@ class Scanner:
         self._lock = threading.RLock()
 
     @cached_property
-    def detector(self) -> Detector:
-        from latentscan_models.scoring.detector import Detector
-
-        return Detector.load(self.folder, device=self.settings.device, early_exit=self.settings.early_exit)
+    def scorer(self) -> Scorer:
+        return self.settings.load_scorer(self.folder)
 
     def scan(self, text: str | Document, id: str | int | None = None, **fields: Unpack[DocumentFields]) -> Result:
         return self.scan_many([one_document(text, id, fields)])[0]
@@ -67,7 +61,7 @@ class Scanner:
         return [result for _, result in self.stream(documents)]
 
     def stream(
-        self, documents: Iterable[Sendable], progress: Progress | None = None
+        self, documents: Iterable[Sendable], progress: OnRead | None = None
     ) -> Iterator[tuple[Document | Unreadable, Result]]:
         """Each document with its result, in order and in constant memory. `progress` is told of characters read."""
         for batch in _batches(with_defaults(documents, self.namespace, self.kind)):
@@ -77,12 +71,16 @@ class Scanner:
             for document, hash in zip(batch, hashes, strict=True):
                 yield document, self._result(document, hash, outcomes)
 
-    def _assess(self, texts: dict[str, str], progress: Progress | None) -> dict[str, Assessment | str]:
+    def _assess(self, texts: dict[str, str], progress: OnRead | None) -> dict[str, Assessment | str]:
         """For each content hash, its assessment or the reason why there is none."""
         with self._lock:
             outcomes: dict[str, Assessment | str] = {h: self._remembered[h] for h in texts if h in self._remembered}
             if new := {hash: text for hash, text in texts.items() if hash not in outcomes}:
-                outcomes |= zip(new, _score(self.detector, list(new.values()), progress), strict=True)
+                for findings in scan_isolating(self.scorer, new):
+                    outcomes |= findings.assessments
+                    outcomes |= {hash: fault.cause() for hash, fault in findings.faults.items()}
+                    if progress:
+                        progress(findings.characters)
             for hash, outcome in outcomes.items():
                 if isinstance(outcome, Assessment):
                     self._remembered[hash] = outcome
@@ -130,26 +128,15 @@ def bundle_folder(bundle: str | os.PathLike[str] | None, settings: Settings) -> 
     return cached_copy(registry, active, settings.cache_dir)
 
 
-def _batches(documents: Iterable[Document | Unreadable]) -> Iterator[list[Document | Unreadable]]:
+def _batches(documents: Iterable[Document | Unreadable | File]) -> Iterator[list[Document | Unreadable]]:
     batch: list[Document | Unreadable] = []
     characters = 0
     for document in documents:
+        if isinstance(document, File):
+            raise InvalidDocument("A File is for workers. Give a Scanner what `latentscan.readers.read` yields.")
         batch.append(document)
         characters += len(document.text) if isinstance(document, Document) else 0
         if characters >= BATCH_CHARACTERS or len(batch) >= BATCH_DOCUMENTS:
             yield batch
             batch, characters = [], 0
     yield batch
-
-
-def _score(detector: Detector, texts: list[str], progress: Progress | None) -> list[Assessment | str]:
-    """A batch that fails is halved until the text at fault stands alone."""
-    try:
-        return list(detector.score(texts, progress))
-    except Exception as error:
-        # Another library's message may quote the text.
-        cause = str(error) if isinstance(error, DetectorError) else f"Scoring failed ({type(error).__name__})."
-    if len(texts) == 1:
-        return [cause]
-    middle = len(texts) // 2
-    return _score(detector, texts[:middle], progress) + _score(detector, texts[middle:], progress)

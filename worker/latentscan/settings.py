@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 DEFAULT_SCORER = "latentscan_models.scorer:load_scorer"
 
 _SCHEMES = {
-    "redis_url": ("redis", "rediss", "unix"),
+    "redis_url": ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel"),
     "database_url": ("postgresql", "postgres", "postgresql+psycopg"),
 }
 
@@ -36,6 +36,8 @@ class Settings(BaseSettings):
     redis_url: str | None = Field(None, repr=False)
     database_url: str | None = Field(None, repr=False)
     bundles_url: str | None = Field(None, repr=False)
+    url: str | None = Field(None, repr=False)  # of `latentscan serve`, for a client that has no Redis and Postgres
+    key: str | None = Field(None, repr=False)
     redis_timeout_seconds: PositiveFloat = 10
     database_timeout_seconds: PositiveFloat = 30
     accept_redis_data_loss: bool = False
@@ -86,7 +88,9 @@ class Settings(BaseSettings):
             parts = urlsplit(url)
             ports = [address.rpartition("]")[2].partition(":")[2] for address in parts.netloc.split("@")[-1].split(",")]
             # In a query, an @ is part of a user name or a password if such an option holds it.
-            after_host = parts.path + parts.fragment + re.sub(r"\b(user|username|password)=[^&]*", "", parts.query)
+            after_host = (
+                parts.path + parts.fragment + re.sub(r"\b(sentinel_)?(user|username|password)=[^&]*", "", parts.query)
+            )
             well_formed = parts.netloc.count("@") <= 1 and "@" not in after_host and "".join(ports).strip(digits) == ""
         except ValueError:
             well_formed = False

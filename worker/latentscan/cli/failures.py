@@ -11,14 +11,10 @@ from typing import NoReturn
 import typer
 
 from latentscan.errors import LatentscanError
+from latentscan.extras import advice
 from latentscan_models.errors import DetectorError
 
 FAILED = 2
-# What the `worker` extra installs, by import name.
-WORKER_MODULES = frozenset(
-    {"confusable_homoglyphs", "huggingface_hub", "lxml", "matplotlib", "numpy", "prometheus_client", "pypdf"}
-    | {"pypdfium2", "safetensors", "sklearn", "tokenizers", "torch", "transformers"}
-)
 PASSWORD = re.compile(r"(://[^\s:/@]*:)\S+(?=@)|(password=)[^\s&]+", re.IGNORECASE)
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -46,8 +42,8 @@ def _explain(error: Exception) -> str:
         return "the output was closed before all of it was written"
     if isinstance(error, LatentscanError | DetectorError | OSError):
         return str(error)
-    if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in WORKER_MODULES:
-        return f'this needs {error.name}, from the `worker` extra. In the checkout, run: pip install ".[worker]"'
+    if isinstance(error, ModuleNotFoundError) and (what_to_install := advice(error)):
+        return what_to_install
     return f"an unexpected failure; please report it.\n{''.join(traceback.format_exception(error)).rstrip()}"
 
 

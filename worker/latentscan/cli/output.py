@@ -15,7 +15,11 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import typer
 
+from latentscan.service.wording import counted, escape
+
 if TYPE_CHECKING:
+    from rich.live import Live
+
     from latentscan.result import Result, Span
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print a line of JSON for each document.")]
@@ -32,18 +36,8 @@ _COLOURS = {"clean": "green", "injected": "red", "error": "yellow"}
 _INDENT = " " * 19  # under the DOCUMENT heading
 _PASSAGE_CHARACTERS = 300
 _PASSAGES_SHOWN = 5
+_PARTS_SHOWN = 20
 _STYLE = re.compile("\x1b\\[[0-9;]*m")
-_TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]+")
-
-
-def escape(text: str, *, keep_lines: bool = False) -> str:
-    """Untrusted text made safe for a terminal: control, invisible and direction characters appear as escapes."""
-    if text.isprintable():
-        return text
-    text = _TAG_CHARACTERS.sub(lambda tags: f"<tags:{''.join(chr(ord(tag) & 0x7F) for tag in tags[0])}>", text)
-    kept = "\n\t\xa0" if keep_lines else "\xa0"
-    text = text.replace("\r\n", "\n")
-    return "".join(each if each.isprintable() or each in kept else ascii(each)[1:-1] for each in text)
 
 
 def highlight(text: str, spans: Iterable[Span]) -> str:
@@ -59,27 +53,36 @@ def highlight(text: str, spans: Iterable[Span]) -> str:
 
 
 class Progress:
-    """One line on standard error: rewritten in place on a terminal, and repeated seldom in a log."""
+    """One line on standard error: live on a terminal, and repeated seldom in a log."""
 
     def __init__(self) -> None:
-        self._in_place = sys.stderr.isatty()
-        self._interval_s = 0.2 if self._in_place else 15
-        self._due = time.monotonic() + self._interval_s
-        self._shown = False
+        self._live: Live | None = None
+        self._interval_seconds = 0.2 if sys.stderr.isatty() else 15
+        self._due = time.monotonic() + self._interval_seconds
 
     def update(self, message: str) -> None:
         if time.monotonic() < self._due:
             return
-        self._due = time.monotonic() + self._interval_s
-        self._shown = self._in_place
-        sys.stdout.flush()
-        line = f"\r\x1b[K{message[: shutil.get_terminal_size().columns - 1]}" if self._in_place else f"{message}\n"
-        print(line, end="", file=sys.stderr, flush=True)
+        self._due = time.monotonic() + self._interval_seconds
+        if not sys.stderr.isatty():
+            sys.stdout.flush()
+            print(message, file=sys.stderr, flush=True)
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.text import Text
+
+        if self._live is None:
+            # On a terminal, what is printed goes above the line. Output to a file or a pipe must stay there.
+            console = Console(stderr=True, soft_wrap=True)
+            self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty())
+            self._live.start()
+        self._live.update(Text(message, no_wrap=True, overflow="ellipsis"), refresh=True)
 
     def clear(self) -> None:
-        if self._shown:
-            self._shown = False
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        if self._live:
+            self._live.stop()
+            self._live = None
 
     def __enter__(self) -> Self:
         return self
@@ -106,8 +109,6 @@ class Printer:
 
     def print(self, result: Result, text: str | None = None) -> None:
         """With `text`, the document's whole text is printed too."""
-        if self._progress and sys.stdout.isatty():
-            self._progress.clear()
         if self._as_json:
             print(json.dumps(result.to_dict() | ({} if text is None else {"text": text})))
         else:
@@ -129,13 +130,22 @@ class Printer:
     def _lines(self, result: Result, text: str | None) -> Iterable[str]:
         verdict = typer.style(f"{result.verdict:<9}", fg=_COLOURS[result.verdict])
         score = "" if result.score is None else f"{result.score:.2f}"
-        notes = [f"namespace {result.namespace}"] * (result.namespace != "default") + ["reviewed"] * result.reviewed
+        notes = [] if result.namespace == "default" else [f"namespace {result.namespace}"]
+        if result.kind != "content":
+            notes.append(result.kind)
+        if result.reviewed or result.approved:
+            notes.append("reviewed" if result.reviewed else "passages approved")
         if result.source and not result.clean and not result.id.startswith(result.source):
             notes.append(f"in {result.source.removeprefix(self._here)}")
         name = result.id.removeprefix(self._here) + (f"  ({', '.join(notes)})" if notes else "")
         yield f"{verdict}{score:>8}  {escape(name)}"
         if result.error:
             yield self._detail(result.error)
+        for part in result.unread[:_PARTS_SHOWN]:
+            if part not in (result.error or ""):
+                yield self._detail(f"not read: {part}")
+        if len(result.unread) > _PARTS_SHOWN:
+            yield self._detail(f"and {counted(len(result.unread) - _PARTS_SHOWN, 'more part')} not read")
         if result.verdict == "injected":
             yield from (self._detail(describe_span(span)) for span in result.spans[:_PASSAGES_SHOWN])
             if len(result.spans) > _PASSAGES_SHOWN:
@@ -162,13 +172,13 @@ def print_results(results: Iterable[Result], *, as_json: bool, total: int | None
     return printer.exit_code
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def describe_span(span: Span) -> str:
     place = span.location or f"characters {span.start:,} to {span.end:,}"
-    place += f" (disguise: {span.disguise})" if span.disguise else ""
+    if span.question == "harmful":
+        place += " (harmful)"
+    if span.disguise:
+        place += f" (disguise: {span.disguise})"
     if not span.text:
         return place
-    return f'{place}: "{span.text[:_PASSAGE_CHARACTERS].strip()}{"..." * (len(span.text) > _PASSAGE_CHARACTERS)}"'
+    more = "..." if len(span.text) > _PASSAGE_CHARACTERS else ""
+    return f'{place}: "{span.text[:_PASSAGE_CHARACTERS].strip()}{more}"'

@@ -1,11 +1,13 @@
 """`latentscan scan`."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 import typer
 
 from latentscan.cli import reading
 from latentscan.cli.output import JsonOption, KindOption, Printer, Progress
+from latentscan.errors import LatentscanError
 
 commands = typer.Typer()
 
@@ -23,6 +25,7 @@ def scan(
     ] = None,
     kind: KindOption = None,
     as_json: JsonOption = False,
+    as_sarif: Annotated[bool, typer.Option("--sarif", help="Print one SARIF log, for code scanning in CI.")] = False,
     show_text: Annotated[bool, typer.Option("--text", help="Also print the text that spans refer to.")] = False,
     format: reading.Format = None,
     encoding: reading.Encoding = None,
@@ -31,9 +34,12 @@ def scan(
     allow_unread_parts: reading.AllowUnreadParts = False,
 ) -> None:
     """Scan documents in this process. Exits 0 if all are clean, 1 if any is injected, 2 on any error."""
+    from latentscan.cli import sarif
     from latentscan.document import Document
     from latentscan.scanner import Scanner
 
+    if as_sarif and (as_json or show_text):
+        raise LatentscanError("--sarif cannot be combined with --json or --text.")
     documents = reading.read_paths(
         paths,
         format=format,
@@ -43,6 +49,7 @@ def scan(
         allow_unread_parts=allow_unread_parts,
     )
     characters = 0
+    findings: list[dict[str, Any]] = []
 
     def advance(more_characters: int) -> None:
         nonlocal characters
@@ -52,6 +59,13 @@ def scan(
     with Progress() as progress:
         printer = Printer(as_json=as_json, progress=progress)
         for document, result in Scanner(bundle, kind=kind).stream(documents, advance):
-            printer.print(result, document.text if show_text and isinstance(document, Document) else None)
+            text = document.text if isinstance(document, Document) else None
+            if as_sarif:
+                findings += sarif.findings_of(result, text)
+                printer.counts[result.verdict] += 1
+            else:
+                printer.print(result, text if show_text else None)
         printer.summarize()
+    if as_sarif:
+        print(json.dumps(sarif.log_of(findings), indent=2))
     raise typer.Exit(printer.exit_code)

@@ -1,12 +1,16 @@
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+import os
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Self, Unpack, overload
 
 from latentscan.client.blocking import WAIT_SECONDS, Client, attached_to_errors
-from latentscan.document import Document, Priority, Receipt
-from latentscan.document.given import DocumentFields, Sendable, one_document
+from latentscan.client.waiting import Waiting
+from latentscan.document import Document, Kind, Priority, Receipt
+from latentscan.document.given import DocumentFields, FileFields, Sendable, one_document, one_file
 from latentscan.result import Result
+
+POLL_SECONDS = 0.01  # over HTTP, where a look that the server holds would hold a thread here too
 
 
 class AsyncClient:
@@ -29,10 +33,22 @@ class AsyncClient:
     ) -> Receipt:
         return (await self.enqueue_many([one_document(text, id, fields)], priority=priority, timeout=timeout))[0]
 
+    async def enqueue_file(
+        self,
+        file: bytes | str | os.PathLike[str],
+        id: str | int | None = None,
+        *,
+        priority: Priority = "normal",
+        timeout: float | None = None,
+        **fields: Unpack[FileFields],
+    ) -> Receipt:
+        document = await asyncio.to_thread(one_file, file, id, fields)
+        return (await self.enqueue_many([document], priority=priority, timeout=timeout))[0]
+
     async def enqueue_many(
         self, documents: Iterable[Sendable], *, priority: Priority = "normal", timeout: float | None = None
     ) -> list[Receipt]:
-        steps = self._client._sending(priority, timeout).steps(documents)
+        steps = self._client._steps(documents, priority, timeout)
         receipts: list[Receipt] = []
         with attached_to_errors(receipts=receipts):
             while step := await asyncio.to_thread(next, steps, None):
@@ -41,9 +57,23 @@ class AsyncClient:
         return receipts
 
     async def get(
-        self, id: Receipt | str | int | None = None, *, text: str | None = None, namespace: str | None = None
+        self,
+        id: Receipt | str | int | None = None,
+        *,
+        text: str | None = None,
+        namespace: str | None = None,
+        kind: Kind | None = None,
     ) -> Result | None:
-        return await asyncio.to_thread(self._client.get, id, text=text, namespace=namespace)
+        return await asyncio.to_thread(self._client.get, id, text=text, namespace=namespace, kind=kind)
+
+    async def get_many(self, receipts: Sequence[Receipt]) -> list[Result | None]:
+        return await asyncio.to_thread(self._client.get_many, receipts)
+
+    async def file_results(self, receipt: Receipt) -> list[Result] | None:
+        return await asyncio.to_thread(self._client.file_results, receipt)
+
+    async def text(self, document: Result | Receipt) -> str | None:
+        return await asyncio.to_thread(self._client.text, document)
 
     @overload
     async def wait(self, receipts: Receipt, timeout: float | None = WAIT_SECONDS) -> Result: ...
@@ -61,22 +91,23 @@ class AsyncClient:
         return results
 
     async def results(self, receipts: Iterable[Receipt], timeout: float | None = WAIT_SECONDS) -> AsyncIterator[Result]:
-        waiting = await asyncio.to_thread(self._client._waiting, receipts, timeout)
+        waiting = Waiting(self._client._backend, receipts, timeout)
         committed, loop = asyncio.Event(), asyncio.get_running_loop()
 
         def announce() -> None:
             with suppress(RuntimeError):  # the loop has closed on an unfinished iteration
                 loop.call_soon_threadsafe(committed.set)
 
-        with self._client._database.on_commit(announce):
+        with await asyncio.to_thread(self._client._on_commit, announce):  # the first call loads SQLAlchemy
             while not waiting.done:
                 committed.clear()
-                results, more = await asyncio.to_thread(waiting.look)
+                results, more = await asyncio.to_thread(waiting.look, hold=False)
                 for result in results:
                     yield result
                 if not more:
+                    longest = POLL_SECONDS if self._client.url else waiting.seconds_to_listen()
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(committed.wait(), waiting.seconds_to_listen())
+                        await asyncio.wait_for(committed.wait(), longest)
                     await asyncio.sleep(waiting.seconds_to_rest())
 
     async def close(self) -> None:

@@ -1,32 +1,29 @@
-from __future__ import annotations
-
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, Unpack, overload
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Self, Unpack, overload
 
-from latentscan.client.sending import Sending
+from latentscan.client.backend import Backend
+from latentscan.client.direct import DirectBackend
+from latentscan.client.readings import numbered
+from latentscan.client.sending import Sending, Step
+from latentscan.client.waiting import WINDOW, Waiting
 from latentscan.document import DEFAULT_NAMESPACE, Document, Envelope, Kind, Priority, Receipt, content_hash
-from latentscan.document.given import DocumentFields, Sendable, one_document
+from latentscan.document.given import DocumentFields, FileFields, Sendable, one_document, one_file, with_defaults
 from latentscan.errors import EnqueueError, LatentscanError
-from latentscan.queue import Queue
 from latentscan.result import Result, WaitTimeout
 from latentscan.settings import Settings
-
-if TYPE_CHECKING:  # SQLAlchemy loads on the first look-up, so producers that only enqueue start faster
-    from latentscan.client.waiting import Database, Waiting
 
 WAIT_SECONDS = 600.0
 
 
 class Client:
-    """Sends documents through Redis and reads results from Postgres, connecting to each when it is first needed.
+    """Sends documents through Redis and reads results from Postgres, or does both through the HTTP API at `url`.
 
-    The URLs and any other `Settings` field default to the environment. A client can serve many threads, and survives
-    a fork.
+    The URLs, the key and any other `Settings` field default to the environment. A client can serve many threads, and
+    survives a fork.
     """
 
     def __init__(
@@ -34,14 +31,23 @@ class Client:
         redis_url: str | None = None,
         database_url: str | None = None,
         *,
-        namespace: str = DEFAULT_NAMESPACE,
+        url: str | None = None,
+        key: str | None = None,
+        namespace: str | None = None,
         kind: Kind | None = None,
         **settings: Any,
     ) -> None:
-        self.settings = Settings(redis_url=redis_url, database_url=database_url, **settings)
-        defaults = Envelope(id="any", namespace=namespace, kind=kind)
+        self.settings = Settings(redis_url=redis_url, database_url=database_url, url=url, key=key, **settings)
+        defaults = Envelope(id="any", namespace=DEFAULT_NAMESPACE if namespace is None else namespace, kind=kind)
         self.namespace, self.kind = defaults.namespace, defaults.kind
-        self._databases: dict[int, Database] = {}
+        self._named_namespace = namespace  # where the caller names none, a key's own is used
+        if (url or key) and (redis_url or database_url):
+            raise LatentscanError("Give either url and key, or redis_url and database_url.")
+        if key and not self.settings.url:
+            raise LatentscanError("A key needs the url of `latentscan serve`, or LATENTSCAN_URL.")
+        direct = not (url or key) and (self.settings.redis_url or self.settings.database_url)
+        self.url = None if direct else self.settings.url
+        self._backend = _http_backend(self.url, self.settings) if self.url else DirectBackend(self.settings)
 
     def enqueue(
         self,
@@ -55,10 +61,22 @@ class Client:
         """Queue one text. With no `id`, its content hash is its id. See `enqueue_many`."""
         return self.enqueue_many([one_document(text, id, fields)], priority=priority, timeout=timeout)[0]
 
+    def enqueue_file(
+        self,
+        file: bytes | str | os.PathLike[str],
+        id: str | int | None = None,
+        *,
+        priority: Priority = "normal",
+        timeout: float | None = None,
+        **fields: Unpack[FileFields],
+    ) -> Receipt:
+        """Queue a file for workers to read: its bytes, its path, or the `s3://` address of one object."""
+        return self.enqueue_many([one_file(file, id, fields)], priority=priority, timeout=timeout)[0]
+
     def enqueue_many(
         self, documents: Iterable[Sendable], *, priority: Priority = "normal", timeout: float | None = None
     ) -> list[Receipt]:
-        """Queue texts, `Document`s or dicts of their fields, and return their receipts in order.
+        """Queue texts, `Document`s, dicts of their fields or `File`s, and return their receipts in order.
 
         A full queue blocks, and raises `QueueFull` after `timeout` seconds with no room.
         """
@@ -71,33 +89,69 @@ class Client:
         self, documents: Iterable[Sendable], *, priority: Priority = "normal", timeout: float | None = None
     ) -> Iterator[Receipt]:
         """Like `enqueue_many`, in constant memory: documents are queued as the iterator is consumed."""
-        for receipts, pause in self._sending(priority, timeout).steps(documents):
+        for receipts, pause in self._steps(documents, priority, timeout):
             yield from receipts
             if pause:
                 time.sleep(pause)
 
     def get(
-        self, id: Receipt | str | int | None = None, *, text: str | None = None, namespace: str | None = None
+        self,
+        id: Receipt | str | int | None = None,
+        *,
+        text: str | None = None,
+        namespace: str | None = None,
+        kind: Kind | None = None,
     ) -> Result | None:
         """The stored result, or None if there is none yet.
 
         A receipt, or an id with `text`, answers for that exact text under that id, and `text` alone for that text
         under any id. An id alone answers for the last text processed: a newer one may still be queued.
+        With `kind`, or a client that has one, a verdict on the other kind is no answer.
         """
-        from latentscan.store.lookups import by_content, by_id, by_receipts
-
         if isinstance(id, Receipt):
             if text is not None and content_hash(text) != id.content_hash:
                 raise LatentscanError("This receipt is for another text.")
-            return by_receipts(self._database.engine, [id], passages=True)[0]
-        name = Envelope(id="any" if id is None else id, namespace=self.namespace if namespace is None else namespace)
-        if text is not None and id is not None:
-            return self.get(Receipt(name.namespace, name.id, content_hash(text)))
-        if text is not None:
-            return by_content(self._database.engine, content_hash(text), name.namespace)
+            return self.get_many([id])[0]
+        namespace = self._named_namespace if namespace is None else namespace
+        asked = Envelope(
+            id="any" if id is None else id,
+            namespace=self.namespace if namespace is None else namespace,
+            kind=kind or self.kind,
+        )
+        text_hash = None if text is None else content_hash(text)
         if id is not None:
-            return by_id(self._database.engine, name.id, name.namespace)
-        raise LatentscanError("get needs a receipt, an id or a text.")
+            result = self._backend.by_id(asked.id, namespace, text_hash)
+        elif text_hash is not None:
+            result = self._backend.by_content(text_hash, namespace, asked.kind)
+        else:
+            raise LatentscanError("get needs a receipt, an id or a text.")
+        return result if result and asked.kind in (None, result.kind) else None
+
+    def get_many(self, receipts: Sequence[Receipt]) -> list[Result | None]:
+        """The result of each receipt, or None where it is pending. Does not wait."""
+        results: list[Result | None] = []
+        for start in range(0, len(receipts), WINDOW):
+            results += self._backend.by_receipts(receipts[start : start + WINDOW])
+        return results
+
+    def file_results(self, receipt: Receipt) -> list[Result] | None:
+        """The result of each document that workers found in a file, or None until all of them are stored."""
+        if not receipt.is_file:
+            raise LatentscanError("file_results takes the receipt of a file, which enqueue_file returns.")
+        return self._backend.file_results(receipt)
+
+    def text(self, document: Result | Receipt) -> str | None:
+        """The text that was scanned, or None if it is pending, could not be read or was not kept.
+
+        A file of several documents has no text of its own: ask for that of each of its `file_results`.
+        """
+        if isinstance(document, Receipt) and document.is_file:
+            result = self.get(document)
+            return None if result is None else self.text(result)
+        text_hash = document.content_hash
+        if isinstance(document, Result) and document.text_hash is not None:
+            text_hash = document.text_hash
+        return self._backend.text_of(document.namespace, document.id, text_hash) if text_hash else None
 
     @overload
     def wait(self, receipts: Receipt, timeout: float | None = WAIT_SECONDS) -> Result: ...
@@ -116,21 +170,18 @@ class Client:
 
     def results(self, receipts: Iterable[Receipt], timeout: float | None = WAIT_SECONDS) -> Iterator[Result]:
         """Like `wait`, but yields each result as soon as it and those before it are stored."""
-        waiting, committed = self._waiting(receipts, timeout), threading.Event()
-        with self._database.on_commit(committed.set):
+        waiting, committed = Waiting(self._backend, receipts, timeout), threading.Event()
+        with self._on_commit(committed.set):
             while not waiting.done:
                 committed.clear()
                 results, more = waiting.look()
                 yield from results
                 if not more:
-                    committed.wait(waiting.seconds_to_listen())
+                    committed.wait(0 if self.url else waiting.seconds_to_listen())
                     time.sleep(waiting.seconds_to_rest())
 
     def close(self) -> None:
-        if "_queue" in vars(self):
-            self._queue.redis.close()
-        if database := self._databases.pop(os.getpid(), None):
-            database.close()
+        self._backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -138,24 +189,24 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _sending(self, priority: Priority, timeout: float | None) -> Sending:
-        return Sending(self._queue, self.namespace, priority, timeout, self.kind)
+    def _steps(self, documents: Iterable[Sendable], priority: Priority, timeout: float | None) -> Iterator[Step]:
+        timeout = self.settings.enqueue_timeout_seconds if timeout is None else timeout
+        sending = Sending(lambda chunk: self._backend.add(chunk, priority), priority, timeout)
+        return sending.steps(numbered(with_defaults(documents, self._named_namespace, self.kind)))
 
-    def _waiting(self, receipts: Iterable[Receipt], timeout: float | None) -> Waiting:
-        from latentscan.client.waiting import Waiting
+    def _on_commit(self, callback: Callable[[], object]) -> AbstractContextManager[None]:
+        """Over HTTP nothing calls back: the server holds each look until it has something to say."""
+        return self._backend.database.on_commit(callback) if isinstance(self._backend, DirectBackend) else nullcontext()
 
-        return Waiting(self._database.engine, receipts, timeout)
 
-    @cached_property
-    def _queue(self) -> Queue:
-        return Queue(self.settings)
+def _http_backend(url: str, settings: Settings) -> Backend:
+    from latentscan.client.http import HttpBackend
 
-    @property
-    def _database(self) -> Database:
-        """One for each process: a forked child on its parent's connection could read the parent's answers."""
-        from latentscan.client.waiting import Database
-
-        return self._databases.get(os.getpid()) or self._databases.setdefault(os.getpid(), Database(self.settings))
+    if not settings.key:
+        raise LatentscanError(
+            "LATENTSCAN_URL needs LATENTSCAN_KEY. An operator makes one with `latentscan keys create`."
+        )
+    return HttpBackend(url, settings.key, settings)
 
 
 @contextmanager

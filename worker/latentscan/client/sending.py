@@ -1,20 +1,19 @@
 """One call's documents on their way into the queue."""
 
 import time
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, get_args
 
-from latentscan.document import Document, File, Kind, Priority, Receipt, Unreadable
-from latentscan.document.given import Sendable, with_defaults
+from latentscan.document import Document, File, Priority, Receipt, Unreadable
 from latentscan.errors import InvalidDocument, QueueFull
-from latentscan.queue import STREAMS, Queue
-from latentscan.queue.entry import Fields, fields_of
 
 # A chunk is one round trip and one fsync, and holds up Redis's other clients for a few milliseconds.
 CHUNK_DOCUMENTS = 500
-CHUNK_BYTES = 2**20
+CHUNK_CHARACTERS = 2**20
 CHUNK_SECONDS = 0.05  # a slow source's documents do not wait for a chunk to fill
 PAUSE_WHEN_FULL_SECONDS = 0.2
+
+Chunk = Sequence[Document | Unreadable | File]
 
 
 class Resent(Document):
@@ -29,49 +28,25 @@ class Step(NamedTuple):
 
 
 class Sending:
-    def __init__(
-        self, queue: Queue, namespace: str, priority: Priority, timeout: float | None, kind: Kind | None = None
-    ) -> None:
-        if priority not in STREAMS:
-            raise InvalidDocument(f"The priority must be one of {', '.join(STREAMS)}.")
-        self._queue = queue
-        self._namespace = namespace
-        self._kind = kind
+    """`add` queues as much of a chunk as there is room for. `timeout` is how long the queue may stay full."""
+
+    def __init__(self, add: Callable[[Chunk], list[Receipt]], priority: Priority, timeout: float) -> None:
+        if priority not in get_args(Priority):
+            raise InvalidDocument(f"The priority must be one of {', '.join(get_args(Priority))}.")
+        self._add = add
         self._priority = priority
-        self._timeout = queue.settings.enqueue_timeout_seconds if timeout is None else timeout
-        self._unsent: list[tuple[Fields, tuple[str, str, str]]] = []
+        self._timeout = timeout
 
-    def steps(self, documents: Iterable[Sendable]) -> Iterator[Step]:
+    def steps(self, documents: Iterable[Document | Unreadable | File]) -> Iterator[Step]:
         """Queue the documents, one round trip a step."""
-        try:
-            for _ in self._chunks(documents):
-                yield from self._send()
-        except InvalidDocument:
-            yield from self._send()  # so that the number of receipts is the index of the invalid one
-            raise
+        for chunk in _chunks(documents):
+            yield from self._send(chunk)
 
-    def _add(self, document: Document | Unreadable | File) -> int:
-        """Put a document in the next chunk and return its size."""
-        fields = fields_of(document, document.namespace, document.sequence if isinstance(document, Resent) else None)
-        self._unsent.append((fields, (document.namespace, document.id, document.content_hash)))
-        return sum(map(len, fields))
-
-    def _chunks(self, documents: Iterable[Sendable]) -> Iterator[None]:
-        size, due = 0, time.monotonic() + CHUNK_SECONDS
-        for document in with_defaults(documents, self._namespace, self._kind):
-            size += self._add(document)
-            if size >= CHUNK_BYTES or len(self._unsent) >= CHUNK_DOCUMENTS or time.monotonic() > due:
-                yield
-                size, due = 0, time.monotonic() + CHUNK_SECONDS
-        yield
-
-    def _send(self) -> Iterator[Step]:
+    def _send(self, unsent: Chunk) -> Iterator[Step]:
         deadline, count = time.monotonic() + self._timeout, CHUNK_DOCUMENTS
-        while self._unsent:
-            sequences = self._queue.add([fields for fields, _ in self._unsent[:count]], self._priority)
-            receipts = [Receipt(*name, sequence) for (_, name), sequence in zip(self._unsent, sequences, strict=False)]
-            del self._unsent[: len(sequences)]
-            if sequences:
+        while unsent:
+            if receipts := self._add(unsent[:count]):
+                unsent = unsent[len(receipts) :]
                 deadline, count = time.monotonic() + self._timeout, CHUNK_DOCUMENTS
                 yield Step(receipts, 0)
             elif (seconds_left := deadline - time.monotonic()) > 0:
@@ -83,3 +58,32 @@ class Sending:
                     "workers with `latentscan status`, or raise LATENTSCAN_MAX_QUEUED_DOCUMENTS, "
                     "LATENTSCAN_MAX_QUEUED_BYTES or Redis's maxmemory."
                 )
+
+
+def _chunks(documents: Iterable[Document | Unreadable | File]) -> Iterator[Chunk]:
+    """In order, each file alone. A chunk may be empty."""
+    chunk: list[Document | Unreadable] = []
+    characters, due = 0, time.monotonic() + CHUNK_SECONDS
+    try:
+        for document in documents:
+            if isinstance(document, File):
+                yield chunk
+                yield [document]
+            else:
+                chunk.append(document)
+                characters += _characters(document)
+                if characters < CHUNK_CHARACTERS and len(chunk) < CHUNK_DOCUMENTS and time.monotonic() < due:
+                    continue
+                yield chunk
+            chunk, characters, due = [], 0, time.monotonic() + CHUNK_SECONDS
+    except InvalidDocument:
+        yield chunk  # so that the number of receipts is the index of the invalid one
+        raise
+    yield chunk
+
+
+def _characters(document: Document | Unreadable) -> int:
+    if isinstance(document, Unreadable):
+        return len(document.error) + len(str(document.metadata))
+    extras = (document.metadata, document.locations, document.unread)
+    return len(document.text) + (len(str(extras)) if any(extras) else 0)

@@ -1,6 +1,7 @@
 """What producers send. The same checks run in the producer and in the worker."""
 
 import hashlib
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -62,6 +63,8 @@ DEFAULT_NAMESPACE = "default"
 
 Priority = Literal["urgent", "normal", "bulk"]
 
+_S3_OBJECT = re.compile(r"s3://[\w.-]+/.", re.DOTALL)
+
 
 class Envelope(BaseModel):
     """All that describes a document but its content. Raises `InvalidDocument`, whose message quotes no value."""
@@ -97,8 +100,10 @@ class Extracted(Envelope):
     """The SHA-256 of that file's bytes."""
     ends_file: bool = False
     """The last document of this reading of the file. Those of earlier readings that were not sent again retire."""
-    file_documents: Annotated[int, Field(ge=1, lt=2**31)] | None = None
-    """With `ends_file`: how many documents this reading has, so that the store can tell when it holds them all."""
+    reading: Namespace | None = None
+    """A token that is new for each reading of the file. The client fills it in, with `part`."""
+    part: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    """The document's number in that reading, from 0."""
 
 
 class Document(Extracted):
@@ -142,8 +147,8 @@ class Unreadable(Extracted):
 class File(Envelope):
     """A file for workers to read: its bytes, or the `s3://` address of one object."""
 
-    data: Annotated[bytes, Field(max_length=MAX_FILE_BYTES)] | None = Field(None, repr=False)
-    url: Annotated[Source, Field(pattern="^s3://[^/@]+/.")] | None = None
+    data: bytes | None = Field(None, repr=False)
+    url: Id | None = None
     sha256: Sha256 | None = None
     """With `url`: the hash that the object's bytes must have."""
     name: Source | None = None
@@ -153,12 +158,17 @@ class File(Envelope):
     text_column: Source | None = None
     id_column: Source | None = None
     allow_unread: bool = False
+    skip_ocr: bool = False
 
     def __init__(self, /, data: bytes | None = None, id: str | int | None = None, **fields: Any) -> None:
         if (data is None) == (fields.get("url") is None):
             raise InvalidDocument("A file needs either its bytes as `data` or an s3:// `url`.")
         if data is not None and fields.get("sha256") is not None:
             raise InvalidDocument("`sha256` goes with `url`. The hash of `data` is computed.")
+        if isinstance(data, bytes) and len(data) > MAX_FILE_BYTES:
+            raise InvalidDocument(f"The file is larger than the limit of {MAX_FILE_BYTES:,} bytes. Send it through S3.")
+        if data is None and not _S3_OBJECT.match(str(fields["url"])):
+            raise InvalidDocument("A file's url must be s3://BUCKET/KEY, with no credentials in it.")
         if id is None:
             id = hashlib.sha256(data).hexdigest() if isinstance(data, bytes) else fields.get("url") or "unnamed"
         super().__init__(data=data, id=id, **fields)
@@ -167,6 +177,12 @@ class File(Envelope):
     def content_hash(self) -> str:
         """The SHA-256 of the bytes. Empty for an object that was named without one."""
         return (self.sha256 or "") if self.data is None else hashlib.sha256(self.data).hexdigest()
+
+    @property
+    def read_options(self) -> dict[str, Any]:
+        """The arguments of `readers.ReadOptions`."""
+        as_named = {name: getattr(self, name) for name in ("format", "encoding", "text_column", "id_column")}
+        return as_named | {"allow_unread_parts": self.allow_unread, "ocr": not self.skip_ocr}
 
 
 def _hash_of_no_text(name: str) -> str:

@@ -1,9 +1,11 @@
 """The forms in which callers give documents to `Client` and `Scanner`."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypedDict
 
-from latentscan.document import Document, Envelope, File, Kind, Unreadable
+from latentscan.document import MAX_FILE_BYTES, Document, Envelope, File, Kind, Unreadable, storable
 from latentscan.errors import InvalidDocument
 
 Sendable = str | Document | Unreadable | File | Mapping[str, Any]
@@ -14,6 +16,33 @@ class DocumentFields(TypedDict, total=False):
     source: str | None
     metadata: Mapping[str, Any]
     kind: Kind | None
+
+
+class FileFields(DocumentFields, total=False):
+    sha256: str | None
+    name: str | None
+    format: str | None
+    encoding: str | None
+    text_column: str | None
+    id_column: str | None
+    allow_unread: bool
+    skip_ocr: bool
+
+
+def one_file(file: bytes | str | os.PathLike[str], id: str | int | None, fields: FileFields) -> File:
+    """From bytes, an s3:// address or a path. The last two are also the default id."""
+    given: dict[str, Any] = {name: value for name, value in fields.items() if value is not None}
+    if not isinstance(file, str | os.PathLike):
+        return File(file, id, **given)
+    if isinstance(file, str) and file.startswith("s3://"):
+        return File(None, id, url=file, **given)
+    path = Path(os.path.abspath(file))  # noqa: PTH100  (as `enqueue` names it: links are not followed)
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise InvalidDocument(f"Cannot read the file: {getattr(error, 'strerror', error)}.") from None
+    return File(data, storable(str(path)) if id is None else id, **{"name": path.name, "source": str(path)} | given)
 
 
 def one_document(text: str | Document, id: str | int | None, fields: DocumentFields) -> Sendable:
@@ -31,14 +60,14 @@ def validated(document: Sendable) -> Document | Unreadable | File:
 
 
 def with_defaults(
-    documents: Iterable[Sendable], namespace: str, kind: Kind | None
+    documents: Iterable[Sendable], namespace: str | None, kind: Kind | None
 ) -> Iterator[Document | Unreadable | File]:
     """Each document, checked, in the caller's namespace and of the caller's kind unless it names its own."""
     if isinstance(documents, str | bytes | Mapping | Envelope):
-        raise InvalidDocument("This takes an iterable of documents; for one document, call enqueue or scan.")
+        raise InvalidDocument("This takes an iterable of documents; for one document, call enqueue or call scan.")
     for document in map(validated, documents):
         defaults: dict[str, Any] = {}
-        if "namespace" not in document.model_fields_set and namespace != document.namespace:
+        if namespace and "namespace" not in document.model_fields_set:
             defaults["namespace"] = namespace
         if kind and not document.kind:
             defaults["kind"] = kind

@@ -1,21 +1,5 @@
-"""The queue, as producers and operators see it. `claims` is the workers' side.
+"""The queue, as producers and operators see it. `claims` is the workers' side, and `keys` maps what Redis holds."""
 
-Every Redis key:
-
-    latentscan:documents          stream of normal priority; its ids are the one order of all entries
-    latentscan:documents:urgent   streams whose entries take their ids from the one above
-    latentscan:documents:bulk
-    latentscan:bytes              hash: stream -> bytes that `Client` has queued there
-    latentscan:deaths             hash: entry -> times a worker died while scoring it alone
-    latentscan:causes             hash: entry -> how the last of those workers died
-    latentscan:tasks              list: Celery's queue
-    latentscan:_kombu.*           Celery's routing
-    latentscan:workers            hash: heartbeats, kept by `latentscan.monitoring`
-"""
-
-import base64
-import json
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -27,30 +11,28 @@ from redis.commands.core import Script
 
 from latentscan.document import Priority
 from latentscan.errors import LatentscanError, QueueUnavailable
+from latentscan.queue.broker import DRAIN_TASK
+from latentscan.queue.connection import Address, SentinelPool, connect
+from latentscan.queue.durability import UnsafeQueue, is_replicated, risks_of
 from latentscan.queue.entry import Fields, milliseconds_of, sequence_of
+from latentscan.queue.keys import BELL_KEY, BYTES_KEY, FILE_BELL_KEY, FILE_STREAMS, KEY_PREFIX, STREAMS, TASK_QUEUE
 from latentscan.settings import Settings
 
-KEY_PREFIX = "latentscan:"
-STREAMS: dict[Priority, str] = {  # most urgent first
-    "urgent": f"{KEY_PREFIX}documents:urgent",
-    "normal": f"{KEY_PREFIX}documents",
-    "bulk": f"{KEY_PREFIX}documents:bulk",
-}
-BYTES_KEY = f"{KEY_PREFIX}bytes"
-TASK_QUEUE = "tasks"
-DRAIN_TASK = "latentscan.drain"
+__all__ = ["DRAIN_TASK", "FILE_STREAMS", "KEY_PREFIX", "STREAMS", "TASK_QUEUE", "Backlog", "Queue", "UnsafeQueue"]
 
 # How much of Redis's maxmemory each priority may fill. The rest is for more urgent entries and for the workers.
 MEMORY_SHARE: dict[Priority, float] = {"urgent": 0.8, "normal": 0.7, "bulk": 0.6}
+FILE_MEMORY_MARGIN = 0.1  # files stop this much sooner, or their texts would find no room
 
 
 @dataclass(frozen=True)
 class Backlog:
-    """Entries that are waiting or being scored."""
+    """Entries that are waiting or being worked on."""
 
     by_priority: dict[Priority, int]
     bytes: int  # leaves out entries added by a raw XADD
     oldest_seconds: float | None
+    files: int = 0  # how many of the entries are files that workers have yet to read
 
     @property
     def documents(self) -> int:
@@ -61,15 +43,13 @@ class Queue:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         try:
-            self.redis = redis.Redis.from_url(
-                settings.required("redis_url"),
-                socket_timeout=settings.redis_timeout_seconds,
-                socket_connect_timeout=settings.redis_timeout_seconds,
-            )
-            self.redis.connection_pool.make_connection()  # opens no socket, but checks the URL's options
+            self._address = Address.of(settings)
+            self.redis = connect(self._address)
         except (TypeError, ValueError, redis.RedisError):
             raise LatentscanError("LATENTSCAN_REDIS_URL has an option that redis-py does not accept.") from None
         self._add = self.script("add")
+        self._checked = False
+        self._replicated = bool(self._address.sentinels)
 
     def script(self, name: str) -> Script:
         return self.redis.register_script((resources.files(__name__) / f"{name}.lua").read_text())
@@ -81,26 +61,24 @@ class Queue:
             yield
         except redis.RedisError as error:
             cause = "it is older than Redis 7" if "near '#'" in str(error) else str(error).rstrip(".")
-            options = self.redis.get_connection_kwargs()
-            if password := options.get("password"):  # a server that does not know a command repeats its arguments
-                cause = cause.replace(password, "***")
-            address = options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
-            raise QueueUnavailable(f"Cannot use Redis at {address} (LATENTSCAN_REDIS_URL): {cause}.") from None
+            cause = self._address.without_passwords(cause)
+            raise QueueUnavailable(f"Cannot use Redis at {self._address} (LATENTSCAN_REDIS_URL): {cause}.") from None
 
-    def add(self, entries: Sequence[Fields], priority: Priority) -> list[int]:
+    def add(self, entries: Sequence[Fields], priority: Priority, *, files: bool = False) -> list[int]:
         """Add entries until the queue is full, wake a worker, and return the sequence of each one added."""
-        arguments: list[Any] = [
-            self.settings.max_queued_documents,
-            self.settings.max_queued_bytes,
-            MEMORY_SHARE[priority],
-            _wake_up_message(),
-        ]
+        if not self._checked:
+            self.require_durable()
+        stream, bell, share = STREAMS[priority], BELL_KEY, MEMORY_SHARE[priority]
+        if files:
+            stream, bell, share = FILE_STREAMS[priority], FILE_BELL_KEY, share - FILE_MEMORY_MARGIN
+        arguments: list[Any] = [self.settings.max_queued_documents, self.settings.max_queued_bytes, share]
         for fields in entries:
             arguments.append(len(fields))
             arguments += fields
-        keys = [STREAMS[priority], STREAMS["normal"], BYTES_KEY, KEY_PREFIX + TASK_QUEUE]
+        keys = [stream, STREAMS["normal"], BYTES_KEY, bell]
         with self.reachable():
-            return [sequence_of(entry_id) for entry_id in self._add(keys, arguments)]
+            ids = (self._add_and_replicate if self._replicated else self._add)(keys, arguments)
+        return [sequence_of(entry_id) for entry_id in ids]
 
     def next_sequence(self) -> int:
         """A sequence after that of every entry queued so far, and before that of every later one."""
@@ -109,46 +87,47 @@ class Queue:
 
     def backlog(self) -> Backlog:
         with self.reachable():
-            now_seconds, sizes, *streams = self.script("backlog")([BYTES_KEY, *STREAMS.values()])
+            keys = [BYTES_KEY, *STREAMS.values(), *FILE_STREAMS.values()]
+            now_seconds, sizes, *streams = self.script("backlog")(keys)
+        lengths = {key: length for key, (length, _) in zip(keys[1:], streams, strict=True)}
         oldest = min((milliseconds_of(first_id) / 1000 for length, first_id in streams if length), default=None)
         return Backlog(
-            by_priority={priority: length for priority, (length, _) in zip(STREAMS, streams, strict=True)},
+            by_priority={each: lengths[STREAMS[each]] + lengths[FILE_STREAMS[each]] for each in STREAMS},
             bytes=sum(map(int, sizes)),
             oldest_seconds=None if oldest is None else max(0.0, float(now_seconds) - oldest),
+            files=sum(lengths[stream] for stream in FILE_STREAMS.values()),
         )
 
     def unsafe_settings(self) -> list[str]:
-        """The ways in which this Redis can lose accepted documents. Read from INFO, as hosted servers hide CONFIG."""
-        with self.reachable():
-            with suppress(redis.ResponseError):
-                return _risks(self.redis.info())
+        """The ways in which this Redis can lose accepted documents."""
+        if (info := self._info()) is None:
             return ["Redis refuses INFO, so its persistence and eviction settings are unknown."]
+        return risks_of(info)
 
+    def require_durable(self) -> None:
+        """Refuse a Redis that is known to be able to lose documents, unless the operator has accepted that."""
+        if not self.settings.accept_redis_data_loss and (info := self._info()) is not None:
+            if risks := risks_of(info):
+                raise UnsafeQueue(f"{' '.join(risks)} To accept the risk, set LATENTSCAN_ACCEPT_REDIS_DATA_LOSS=true.")
+            self._replicated |= is_replicated(info)
+        self._checked = True
 
-def _risks(info: dict[str, Any]) -> list[str]:
-    risks = []
-    if not info.get("aof_enabled"):
-        risks.append("Redis runs without AOF persistence, so a crash loses queued documents. Set `appendonly yes`.")
-    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
-        risks.append(
-            f"Redis evicts keys when full ({policy}), which can lose documents. Set `maxmemory-policy noeviction`."
-        )
-    return risks
+    def _info(self) -> dict[str, Any] | None:
+        with self.reachable(), suppress(redis.ResponseError):
+            return self.redis.info()
+        return None
 
-
-def _wake_up_message() -> str:
-    """A call of the drain task in Celery's message protocol, so that it can go in one script with the entries."""
-    task_id = str(uuid.uuid4())
-    return json.dumps(
-        {
-            "body": base64.b64encode(b"[[], {}, {}]").decode(),
-            "content-encoding": "utf-8",
-            "content-type": "application/json",
-            "headers": {"lang": "py", "task": DRAIN_TASK, "id": task_id},
-            "properties": {
-                "body_encoding": "base64",
-                "delivery_info": {"exchange": "", "routing_key": TASK_QUEUE},
-                "delivery_tag": task_id,
-            },
-        }
-    )
+    def _add_and_replicate(self, keys: list[str], arguments: list[Any]) -> Any:
+        """A failover drops what only the old master had, so entries count as accepted once a replica has them."""
+        with self.redis.client() as session:  # WAIT speaks for the writes of its own connection
+            reply = self._add(keys, arguments, session)
+            with suppress(redis.ResponseError):  # a hosted server may refuse both commands
+                if session.info("replication").get("connected_slaves"):
+                    if session.wait(1, round(500 * self.settings.redis_timeout_seconds)):
+                        return reply
+                    raise redis.TimeoutError("no replica confirmed the documents")
+            pool = self.redis.connection_pool
+            if isinstance(pool, SentinelPool) and session.connection and pool.is_replaced(session.connection):
+                session.connection.disconnect()
+                raise redis.ConnectionError("a failover is under way")
+            return reply

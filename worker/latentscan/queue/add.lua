@@ -1,9 +1,8 @@
 #!lua flags=allow-oom
 -- Adds entries while there is room and returns their ids.
--- ARGV after the first four: for each entry, the length of its field list and then that list.
-local stream, order, bytes_key, tasks = unpack(KEYS)
+-- ARGV after the first three: for each entry, the length of its field list and then that list.
+local stream, order, bytes_key, bell = unpack(KEYS)
 local max_entries, max_bytes, memory_share = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
-local wake_up = ARGV[4]
 
 local length = redis.call('XLEN', stream)
 local bytes = length > 0 and tonumber(redis.call('HGET', bytes_key, stream)) or 0
@@ -16,7 +15,7 @@ if type(info) == 'string' then
     end
 end
 
-local ids, at = {}, 5
+local ids, at = {}, 4
 while at <= #ARGV and length < max_entries do
     local first, last = at + 1, at + tonumber(ARGV[at])
     local size = 0
@@ -41,8 +40,8 @@ end
 
 if #ids > 0 then
     redis.call('HSET', bytes_key, stream, bytes)
-    if redis.call('LLEN', tasks) == 0 then
-        redis.call('LPUSH', tasks, wake_up)
+    if redis.call('LLEN', bell) == 0 then
+        redis.call('LPUSH', bell, 1)
     end
 end
 return ids

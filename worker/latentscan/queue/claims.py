@@ -1,54 +1,65 @@
 """The workers' side of the queue. An entry stays in its stream, claimed, until its outcome is stored."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
-from latentscan.document import MAX_TEXT_BYTES, Priority
-from latentscan.queue import BYTES_KEY, KEY_PREFIX, STREAMS, Queue
-from latentscan.queue.entry import Entry
+from latentscan.document import MAX_FILE_BYTES, MAX_TEXT_BYTES, Priority
+from latentscan.queue import Queue
+from latentscan.queue.entry import Entry, FileEntry
+from latentscan.queue.keys import BELL_KEY, BYTES_KEY, CAUSES_KEY, DEATHS_KEY, FILE_BELL_KEY, FILE_STREAMS, STREAMS
 
 GROUP = "workers"
-DEATHS_KEY = f"{KEY_PREFIX}deaths"
-CAUSES_KEY = f"{KEY_PREFIX}causes"
-_PRIORITY_OF = {stream.encode(): priority for priority, stream in STREAMS.items()}
+_PRIORITY_OF = {stream: priority for streams in (STREAMS, FILE_STREAMS) for priority, stream in streams.items()}
+
+AnyEntry = TypeVar("AnyEntry", Entry, FileEntry)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Claim:
+class Claim(Generic[AnyEntry]):
     """A batch of new entries, or one entry that another worker left behind."""
 
-    priority: Priority
-    entries: list[Entry]
+    stream: str
+    entries: list[AnyEntry]
     abandoned: bool = False
-    deaths: int = 0  # of workers that were scoring the abandoned entry alone
+    deaths: int = 0  # of workers that were working on the abandoned entry alone
     cause_of_death: str = ""
 
     @property
-    def stream(self) -> str:
-        return STREAMS[self.priority]
+    def priority(self) -> Priority:
+        return _PRIORITY_OF[self.stream]
 
 
 class Claims:
     def __init__(self, queue: Queue, consumer: str) -> None:
         self._queue = queue
         self._consumer = consumer
-        self._held: list[Claim] = []
+        self._held: list[Claim[Any]] = []
         self._scripts = {name: queue.script(name) for name in ("take", "acknowledge", "release", "set_deaths")}
 
-    @contextmanager
-    def take(self, priorities: Sequence[Priority]) -> Iterator[Claim | None]:
+    def take(self, priorities: Sequence[Priority]) -> AbstractContextManager[Claim[Entry] | None]:
         """The most urgent work. `renew` keeps it ours inside the block; what is left unacknowledged then lapses."""
+        streams = [STREAMS[priority] for priority in priorities]
+        return self._take(Entry, streams, self._queue.settings.batch_documents, MAX_TEXT_BYTES)
+
+    def take_file(self, priorities: Sequence[Priority]) -> AbstractContextManager[Claim[FileEntry] | None]:
+        """The most urgent file, on the same terms."""
+        return self._take(FileEntry, [FILE_STREAMS[priority] for priority in priorities], 1, MAX_FILE_BYTES)
+
+    @contextmanager
+    def _take(
+        self, entry_type: type[AnyEntry], streams: list[str], max_entries: int, max_field_bytes: int
+    ) -> Iterator[Claim[AnyEntry] | None]:
         settings = self._queue.settings
-        keys = [DEATHS_KEY, CAUSES_KEY, *(STREAMS[priority] for priority in priorities)]
-        limits = [round(1000 * settings.claim_seconds), settings.batch_documents, settings.batch_bytes]
+        limits = [round(1000 * settings.claim_seconds), max_entries, settings.batch_bytes, max_field_bytes + 1]
         with self._queue.reachable():
-            reply = self._scripts["take"](keys, [GROUP, self._consumer, *limits, MAX_TEXT_BYTES + 1])
+            reply = self._scripts["take"]([DEATHS_KEY, CAUSES_KEY, *streams], [GROUP, self._consumer, *limits])
         if not reply:
             yield None
             return
-        priority, entries = _PRIORITY_OF[reply[0]], [Entry.read(*entry) for entry in reply[1]]
-        claim = Claim(priority, entries, True, reply[2], reply[3].decode()) if reply[2:] else Claim(priority, entries)
+        stream, entries = reply[0].decode(), [entry_type.read(*entry) for entry in reply[1]]
+        claim = Claim(stream, entries, True, reply[2], reply[3].decode()) if reply[2:] else Claim(stream, entries)
         del reply
         self._held.append(claim)
         try:
@@ -56,18 +67,31 @@ class Claims:
         finally:
             self._held.remove(claim)
 
+    def wait(self, seconds: float, files: bool = False) -> bool:
+        """Block until a producer rings, and say whether one did. Raw producers do not ring."""
+        seconds = max(min(seconds, self._queue.settings.redis_timeout_seconds / 2), 0.01)  # 0 would wait for ever
+        with self._queue.reachable():
+            return self._queue.redis.blpop([FILE_BELL_KEY if files else BELL_KEY], seconds) is not None
+
+    def any_queued(self, files: bool = False) -> bool:
+        """Whether any entry is waiting or being worked on."""
+        with self._queue.reachable(), self._queue.redis.pipeline(transaction=False) as pipeline:
+            for stream in (FILE_STREAMS if files else STREAMS).values():
+                pipeline.xlen(stream)
+            return any(pipeline.execute())
+
     def renew(self) -> None:
         with self._queue.reachable():
             for claim in self._held.copy():
                 ids = [entry.id for entry in claim.entries]
                 self._queue.redis.xclaim(claim.stream, GROUP, self._consumer, 0, [*ids], justid=True)
 
-    def acknowledge(self, claim: Claim, entries: Sequence[Entry]) -> None:
+    def acknowledge(self, claim: Claim[AnyEntry], entries: Sequence[AnyEntry]) -> None:
         ids_and_sizes = [value for entry in entries for value in (entry.id, b"%d" % entry.queued_bytes)]
         with self._queue.reachable():
             self._scripts["acknowledge"]([claim.stream, BYTES_KEY, DEATHS_KEY, CAUSES_KEY], [GROUP, *ids_and_sizes])
 
-    def set_deaths(self, claim: Claim, deaths: int) -> None:
+    def set_deaths(self, claim: Claim[Any], deaths: int) -> None:
         (entry,) = claim.entries
         with self._queue.reachable():
             self._scripts["set_deaths"]([DEATHS_KEY], [f"{claim.stream}/{entry.id.decode()}", deaths])
@@ -75,5 +99,5 @@ class Claims:
     def release(self, cause_of_death: str = "") -> None:
         """Give up every claim. Only for a consumer whose process has ended."""
         with self._queue.reachable():
-            keys = [DEATHS_KEY, CAUSES_KEY, *STREAMS.values()]
+            keys = [DEATHS_KEY, CAUSES_KEY, *_PRIORITY_OF]
             self._scripts["release"](keys, [GROUP, self._consumer, cause_of_death])

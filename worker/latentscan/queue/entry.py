@@ -23,7 +23,7 @@ from latentscan.errors import InvalidDocument
 # An entry names the lowest format that holds it, so a worker of an earlier release refuses what it cannot honour.
 FORMATS = ("1", "2")
 _FORMAT_1_FIELDS = frozenset({"namespace", "id", "text", "error", "locations", "source", "metadata"})
-_JSON_FIELDS = ("metadata", "locations", "unread", "allow_unread", "ends_file", "file_documents")
+_JSON_FIELDS = ("metadata", "locations", "unread", "allow_unread", "ends_file", "part", "skip_ocr")
 _COUNTER_BITS = 20
 _LAST_MILLISECOND = 2 ** (62 - _COUNTER_BITS)  # in the year 2109; only an id made by hand gets there
 
@@ -40,10 +40,14 @@ def sequence_of(entry_id: bytes) -> int:
     return (milliseconds_of(entry_id) << _COUNTER_BITS) + min(int(entry_id.partition(b"-")[2]), 2**60)
 
 
-def fields_of(document: Document | Unreadable | File, namespace: str, sequence: int | None = None) -> Fields:
-    fields = [b"v", b"1", b"namespace", namespace.encode()]
+def fields_of(document: Document | Unreadable | File, sequence: int | None = None) -> Fields:
+    fields = [b"v", b"1", b"namespace", document.namespace.encode()]
     for name, value in vars(document).items():
-        if name in ("namespace", "sequence") or value is None or (name in _JSON_FIELDS and not value):
+        if (
+            name in ("namespace", "sequence")
+            or value is None
+            or (name in _JSON_FIELDS and name != "part" and not value)
+        ):
             continue
         if name not in _FORMAT_1_FIELDS:
             fields[1] = b"2"
@@ -92,9 +96,33 @@ class Entry:
         return len(self.document.text) if isinstance(self.document, Document) else 0
 
 
+@dataclass(slots=True)
+class FileEntry:
+    id: bytes
+    sequence: int
+    file: File | Unreadable
+    content_hash: str  # of the bytes; empty where that is not known before the file is read
+    queued_bytes: int = 0
+
+    @classmethod
+    def read(cls, entry_id: bytes, fields: Fields) -> "FileEntry":
+        """Never raises: a malformed entry becomes an unreadable document."""
+        try:
+            values = _values(fields)
+            queued_bytes = min(_count(values, "queued_bytes", 0), sum(map(len, fields)))
+            file = File(**values)
+        except InvalidDocument as error:
+            unreadable = Unreadable(**_claimed_name(entry_id, fields), error=f"Malformed stream entry. {error}")
+            return cls(entry_id, sequence_of(entry_id), unreadable, "")
+        return cls(entry_id, sequence_of(entry_id), file, file.content_hash, queued_bytes)
+
+
 def _values(fields: Fields) -> dict[str, Any]:
     try:
-        values: dict[str, Any] = dict(zip(map(decode_text, fields[::2]), map(decode_text, fields[1::2]), strict=True))
+        values: dict[str, Any] = {
+            decode_text(name): value if name == b"data" else decode_text(value)
+            for name, value in zip(fields[::2], fields[1::2], strict=True)
+        }
     except UnicodeDecodeError:
         raise InvalidDocument("A field is not UTF-8.") from None
     if 2 * len(values) < len(fields):

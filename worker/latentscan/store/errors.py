@@ -1,11 +1,11 @@
-from latentscan.errors import LatentscanError
+from latentscan.errors import LatentscanError, Unavailable
 
 
 class StoreError(LatentscanError):
     """A failure of the verdict store. Its message holds neither credentials nor document text."""
 
 
-class StoreUnavailable(StoreError):
+class StoreUnavailable(StoreError, Unavailable):
     """Postgres cannot do the work now. No document is at fault: try the same work again later."""
 
 
