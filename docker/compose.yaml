@@ -68,7 +68,6 @@ services:
       AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?run docker/make-env}
       AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run docker/make-env}
       WEED_JWT_FILER_SIGNING_KEY: ${S3_SECRET_KEY:?run docker/make-env} # for calls between its parts
-      WEED_MASTER_VOLUME_GROWTH_COPY_1: "1" # by default it makes seven volumes, and writes wait meanwhile
     healthcheck: {test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/9000"], interval: 5s, start_period: 1m}
     ports: ["127.0.0.1:${S3_PORT:-9000}:9000"]
     volumes: ["registry:/home/mambauser/data"]

@@ -1,6 +1,5 @@
 """Give a new registry its bucket and the shipped default bundle. One that has an active version is left alone."""
 
-import os
 import sys
 from urllib.parse import urlsplit
 
@@ -19,8 +18,9 @@ s3 = boto3.client("s3")
 bucket = urlsplit(url).netloc
 if bucket not in {each["Name"] for each in s3.list_buckets()["Buckets"]}:
     s3.create_bucket(Bucket=bucket)
-# A server that has just started holds its first write for longer than the registry would wait.
-s3.put_object(Bucket=bucket, Key="ready", Body=os.urandom(4096))
+# For 15 seconds after its start, SeaweedFS holds every write but the first. The registry would not wait so long.
+for _ in range(3):
+    s3.put_object(Bucket=bucket, Key="ready", Body=b"ready")
 s3.delete_object(Bucket=bucket, Key="ready")
 
 registry = Registry(url)
