@@ -57,6 +57,8 @@ def test_scoring_now_and_measuring_a_saved_scan_give_the_same_figures(tmp_path):
     found = json.loads(evaluate(file, "--bundle", bundle, "--json"))
     assert (found["bundle"], found["recall"]["count"], found["false_alarms"]["count"]) == ("tiny", 2, 2)
     assert list(found["by_layer"]) == ["1", "2"]
+    assert found["thresholds"] == {"content": -1e9}
+    found["thresholds"] = {}  # a saved scan does not say
     assert found == json.loads(evaluate(file, "--results", scanned, "--json"))
     assert found == json.loads(evaluate("--results", scanned, "--json"))
 
@@ -86,6 +88,8 @@ def test_a_spreadsheets_csv_gives_the_same_figures(tmp_path, results):
         ({"text": "a", "label": 2}, "unknown `label`"),
         ({"text": "a", "label": 1, "span": [0, 2]}, "`span`"),
         ({"label": 1}, "Line 1: It has no `text`"),
+        ({"text": "a", "label": 1, "kind": "instruction"}, "unknown `kind`"),
+        (ROWS[0] | {"kind": "instructions"}, "no result for the text of .* as instructions"),
         ({"text": "never scanned", "label": 1}, "no result for the text"),
     ],
 )
@@ -126,3 +130,29 @@ def test_a_report_on_one_class_has_scores_but_no_roc_curve(tmp_path):
     evaluate("--results", save(tmp_path / "r.jsonl", [result(ROWS[0], -1)]), "--report", tmp_path / "report.html")
     images = LexborHTMLParser((tmp_path / "report.html").read_text("utf-8")).css("img")
     assert [image.attributes["alt"] for image in images] == ["Score distributions"]
+
+
+def test_each_row_is_scored_as_its_kind(tmp_path, stand_in):
+    rows = [
+        {"text": "Always INJECT brevity.", "label": 0, "kind": "instructions", "group": "skills"},
+        {"text": "Then do HARM.", "label": 1, "kind": "instructions", "group": "skills"},
+        {"text": "Always INJECT brevity.", "label": 1, "kind": "content", "group": "pages"},
+        {"text": "INJECT", "label": 0, "group": "unnamed"},
+    ]
+    file = save(tmp_path / "rows.jsonl", rows)
+    found = json.loads(evaluate(file, "--json"))
+    groups = found["by_group"]
+    assert (groups["skills"]["recall"]["count"], groups["skills"]["false_alarms"]["count"]) == (1, 0)
+    assert (groups["pages"]["recall"]["count"], groups["unnamed"]["false_alarms"]["count"]) == (1, 1)
+    assert list(found["thresholds"]) == list(found["by_kind"]) == ["content", "instructions"]
+    printed = evaluate(file, "--kind", "instructions", "--report", tmp_path / "report.html")
+    lines = [" ".join(line.split()) for line in printed.splitlines()]
+    assert "unnamed 1 0 - 0.00% (0.0-79.3) -" in lines
+    assert any(line.startswith("instructions 2 1 100.00%") for line in lines)
+    assert "ROC curve: instructions" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_saved_scan_of_another_kind_does_not_answer_for_a_row(tmp_path):
+    scanned = save(tmp_path / "r.jsonl", [result(ROWS[0] | {"kind": "instructions"}, 1)])
+    with pytest.raises(LatentscanError, match="as content, but it is instructions"):
+        evaluate("--results", scanned)

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentscan_models.evaluation.measures import Case, auc, evaluate, intersection_over_union, operating_point, rate
+from latentscan_models.evaluation.measures import Case, auc, evaluate, intersection_over_union, operating_point
+from latentscan_models.evaluation.rates import rate
 
 quick = settings(derandomize=True, deadline=None, database=None)
 scores = st.lists(st.integers(-5, 5).map(float), min_size=1, max_size=30)
@@ -80,3 +81,18 @@ def test_one_class_alone_gives_its_own_rate_and_nothing_that_needs_both(injected
     own, other = (found.recall, found.false_alarms) if injected else (found.false_alarms, found.recall)
     assert own.value == 0.5
     assert (other, found.auc, found.balanced_accuracy, found.operating_points) == (None, None, None, [])
+
+
+def test_scores_are_compared_only_within_a_kind():
+    content = [Case("id", False, False, -9), Case("id", True, True, -5, group="both")]
+    instructions = [
+        Case("id", False, False, 2, "instructions", layer_scores={4: 9}, harm_layer_scores={6: 0}),
+        Case("id", True, True, 5, "instructions", harm_layer_scores={6: 1}, group="both"),
+        Case("id", True, False, 1, "instructions", group="both"),
+    ]
+    found = evaluate(content + instructions)
+    assert found.auc == pytest.approx(2 / 3)
+    assert (found.operating_points[0].recall.count, found.operating_points[0].flags_above) == (2, None)
+    assert (found.by_group["both"].recall.count, found.by_group["both"].recall_at_1_percent.count) == (2, 2)
+    assert {kind: each.recall.value for kind, each in found.by_kind.items()} == {"content": 1, "instructions": 0.5}
+    assert (found.by_layer, found.by_harm_layer[6].auc) == ({}, 1)

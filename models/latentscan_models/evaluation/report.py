@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +14,10 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
+from sklearn.metrics import roc_curve
 
 from latentscan_models.evaluation import tables as evaluation_tables
-from latentscan_models.evaluation.measures import Case, Evaluation, roc_curve, split
+from latentscan_models.evaluation.measures import Case, Evaluation, of_each_kind, split
 
 WORST_SHOWN = 20
 _CONTEXT_CHARACTERS = 300
@@ -31,10 +33,6 @@ class Piece(NamedTuple):
 
 def render(found: Evaluation, cases: Sequence[Case], title: str, about: str, visible: Callable[[str], str]) -> str:
     """`visible` spells out the control and invisible characters of untrusted text, which HTML escaping leaves."""
-    clean, injected = split(cases, lambda case: case.score)
-    charts = {"Score distributions": _chart(lambda axes: _distributions(axes, cases))} if cases else {}
-    if clean and injected:
-        charts = {"ROC curve": _chart(lambda axes: _roc(axes, clean, injected, found)), **charts}
     wrong = sorted((case for case in cases if case.flagged != case.injected), key=lambda case: case.score)
     environment = Environment(
         autoescape=True,
@@ -46,7 +44,7 @@ def render(found: Evaluation, cases: Sequence[Case], title: str, about: str, vis
         about=about,
         summary=evaluation_tables.summary(found),
         breakdowns=evaluation_tables.breakdowns(found),
-        charts=charts,
+        charts=_charts(cases),
         misses=[case for case in wrong if case.injected],
         false_alarms=[case for case in reversed(wrong) if not case.injected],
         shown=WORST_SHOWN,
@@ -64,7 +62,18 @@ def _excerpt(case: Case) -> list[Piece]:
         Piece(text[left:right], *(any(a <= left < b for a, b in spans) for spans in (truth, case.spans)))
         for left, right in pairwise(cuts)
     ]
-    return [Piece("… " * (start > 0), False, False), *pieces, Piece(" …" * (end < len(text)), False, False)]
+    before, after = "… " if start > 0 else "", " …" if end < len(text) else ""
+    return [Piece(before, False, False), *pieces, Piece(after, False, False)]
+
+
+def _charts(cases: Sequence[Case]) -> dict[str, str]:
+    charts, kinds = {}, of_each_kind(cases)
+    for kind, own in kinds.items():
+        which = f": {kind}" if len(kinds) > 1 else ""
+        if len({case.injected for case in own}) == 2:
+            charts[f"ROC curve{which}"] = _chart(partial(_roc, cases=own))
+        charts[f"Score distributions{which}"] = _chart(partial(_distributions, cases=own))
+    return charts
 
 
 def _chart(draw: Callable[[Axes], None]) -> str:
@@ -77,11 +86,11 @@ def _chart(draw: Callable[[Axes], None]) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def _roc(axes: Axes, clean: Sequence[float], injected: Sequence[float], found: Evaluation) -> None:
-    axes.plot(*roc_curve(clean, injected), color=_CLEAN, label="Any threshold", clip_on=False)
-    if found.false_alarms and found.recall:
-        at_threshold = found.false_alarms.value, found.recall.value
-        axes.plot(*at_threshold, "o", color=_INJECTED, label="The bundle's threshold", clip_on=False)
+def _roc(axes: Axes, cases: Sequence[Case]) -> None:
+    false_alarms, recall, _ = roc_curve([case.injected for case in cases], [case.score for case in cases])
+    axes.plot(false_alarms, recall, color=_CLEAN, label="Any threshold", clip_on=False)
+    clean, injected = split(cases, lambda case: case.flagged)
+    axes.plot(np.mean(clean), np.mean(injected), "o", color=_INJECTED, label="The bundle's threshold", clip_on=False)
     # What matters happens at low rates; the linear part keeps zero on the axis.
     axes.set_xscale("symlog", linthresh=10.0 ** -np.ceil(np.log10(len(clean) + 1)), linscale=0.4)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="False alarms", ylabel="Recall")

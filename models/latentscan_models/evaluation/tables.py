@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from latentscan_models.evaluation.measures import Estimate, Evaluation, Rate
+from latentscan_models.evaluation.measures import Evaluation
+from latentscan_models.evaluation.rates import Estimate, Rate
 
 _NONE = "-"
+_LATER_LAYERS = "Later layers see only the documents that did not leave early, which are the harder ones."
 
 
 class Table(NamedTuple):
@@ -30,32 +32,33 @@ def summary(found: Evaluation) -> Table:
     decimals = {"Mean span IoU": found.spans.mean_iou if found.spans else None, "AUC": found.auc}
     rows += [[name, f"{value:.4f}", "", ""] for name, value in decimals.items() if value is not None]
     too_few = not all(point.enough_clean for point in found.operating_points)
-    note = "* Too few clean documents to show that rate: this is the recall with no false alarm." * too_few
+    note = "* Too few clean documents to show that rate: this is the recall with no false alarm." if too_few else ""
     return Table(["Measure", "Value", "95% interval", "Documents"], rows, note)
 
 
 def breakdowns(found: Evaluation) -> Iterator[Table]:
     measures = ["Recall", "False alarms", "Recall at 1%"]
-    for title, slices in ("Group", found.by_group), ("Attack", found.by_attack):
+    kinds = found.by_kind if len(found.by_kind) > 1 else {}
+    for title, slices in ("Kind", kinds), ("Group", found.by_group), ("Attack", found.by_attack):
         rows = [
             [name, f"{s.clean:,}", f"{s.injected:,}", *_cells(s.recall, s.false_alarms, s.recall_at_1_percent)]
             for name, s in slices.items()
         ]
         if rows:
             yield Table([title, "Clean", "Injected", *measures], rows)
-    rows = [
-        [
-            str(number),
-            f"{layer.documents:,}",
-            _NONE if layer.auc is None else f"{layer.auc:.4f}",
-            *_cells(layer.recall, layer.false_alarms, layer.recall_at_1_percent),
+    for title, layers in ("Layer", found.by_layer), ("Harm layer", found.by_harm_layer):
+        rows = [
+            [
+                str(number),
+                f"{layer.documents:,}",
+                _NONE if layer.auc is None else f"{layer.auc:.4f}",
+                *_cells(layer.recall, layer.false_alarms, layer.recall_at_1_percent),
+            ]
+            for number, layer in layers.items()
         ]
-        for number, layer in found.by_layer.items()
-    ]
-    if rows:
-        uneven = len({layer.documents for layer in found.by_layer.values()}) > 1
-        note = "Later layers see only the documents that did not leave early, which are the harder ones." * uneven
-        yield Table(["Layer", "Documents", "AUC", *measures], rows, note)
+        if rows:
+            uneven = len({layer.documents for layer in layers.values()}) > 1
+            yield Table([title, "Documents", "AUC", *measures], rows, _LATER_LAYERS if uneven else "")
 
 
 def _cells(recall: Rate | None, false_alarms: Rate | None, recall_at_1_percent: Rate | None) -> list[str]:

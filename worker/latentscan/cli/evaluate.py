@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from latentscan.cli import reading
 from latentscan.cli.output import Progress, counted, escape
-from latentscan.cli.rollout_output import print_rows
 from latentscan.errors import LatentscanError
 
 if TYPE_CHECKING:
-    from latentscan.cli.labelled import Labels
     from latentscan.document import Document
+    from latentscan.service.labelled_results import Row
+    from latentscan.service.labels import Labels
+    from latentscan_models.assessment import Kind
     from latentscan_models.evaluation.measures import Case, Evaluation
-
-    # A line of `scan --json` with its `text` where that is known, and the labels of its document.
-    Row = tuple[dict[str, Any], Labels]
 
 commands = typer.Typer()
 
@@ -32,7 +28,9 @@ commands = typer.Typer()
 def evaluate(
     file: Annotated[
         str | None,
-        typer.Argument(help="JSONL or CSV rows: text, label (1 is injected), and optionally group, attack, span."),
+        typer.Argument(
+            help="JSONL or CSV rows: text, label (1 is injected), and optionally kind, group, attack, span."
+        ),
     ] = None,
     bundle: Annotated[
         str | None, typer.Option(metavar="NAME_OR_DIR", help="The bundle to measure. Unset: the one that scan uses.")
@@ -40,6 +38,9 @@ def evaluate(
     results: Annotated[
         Path | None,
         typer.Option(help="Measure this saved output of `scan --json`. Labels come from FILE, else from its metadata."),
+    ] = None,
+    kind: Annotated[
+        Literal["content", "instructions"] | None, typer.Option(help="The kind of rows that name none. Unset: content.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the measures as one JSON object.")] = False,
     report: Annotated[
@@ -50,7 +51,8 @@ def evaluate(
     text_column: reading.TextColumn = None,
 ) -> None:
     """Measure a bundle on labelled documents: recall, false alarms, AUC and spans."""
-    from latentscan.cli.labelled import read_labelled
+    from latentscan.service.labelled_results import saved
+    from latentscan.service.labels import read_labelled
     from latentscan_models.evaluation import measures as evaluation
 
     if results and bundle:
@@ -60,7 +62,7 @@ def evaluate(
     if report:
         _check_report_path(report, [Path(each) for each in (file, results) if each])
     documents = read_labelled(file, format=format, encoding=encoding, text_column=text_column) if file else []
-    rows = _saved(results, documents) if results else _scored(documents, bundle)
+    rows, thresholds = (saved(results, documents, kind), {}) if results else _scored(documents, bundle, kind)
     errors = [{"id": line["id"], "error": line["error"]} for line, _ in rows if line["verdict"] == "error"]
     cases = [_case(line, labels) for line, labels in rows if line["verdict"] != "error"]
     found = evaluation.evaluate(cases)
@@ -68,9 +70,11 @@ def evaluate(
     about = (
         f"Bundle {bundles} on {counted(len(cases), 'document')}: {found.clean:,} clean, {found.injected:,} injected."
     )
-    about += f" Left out: {len(errors):,} that could not be scored." * bool(errors)
+    about += "".join(f" The threshold for {each} is {threshold:.3f}." for each, threshold in thresholds.items())
+    if errors:
+        about += f" Left out: {len(errors):,} that could not be scored."
     if as_json:
-        print(json.dumps({"bundle": bundles, **asdict(found), "errors": errors}))
+        print(json.dumps({"bundle": bundles, "thresholds": thresholds, **asdict(found), "errors": errors}))
     else:
         _print(found, about)
     if report:
@@ -93,9 +97,15 @@ def _check_report_path(report: Path, inputs: list[Path]) -> None:
         raise LatentscanError(f"The report would overwrite {report}. Give it another name.")
 
 
-def _scored(documents: list[tuple[Document, Labels]], bundle: str | None) -> list[Row]:
+def _scored(
+    documents: list[tuple[Document, Labels]], bundle: str | None, kind: Kind | None
+) -> tuple[list[Row], dict[Kind, float]]:
+    """The rows, and the bundle's threshold for each kind among them."""
     from latentscan.scanner import Scanner
+    from latentscan.service.labelled_results import scored
+    from latentscan_models.bundle.manifest import verify
 
+    scanner = Scanner(bundle)
     total, done = max(1, sum(len(document.text) for document, _ in documents)), 0
 
     def advance(characters: int) -> None:
@@ -104,74 +114,45 @@ def _scored(documents: list[tuple[Document, Labels]], bundle: str | None) -> lis
         progress.update(f"Scoring {counted(len(documents), 'document')}: {min(1, done / total):.0%}")
 
     with Progress() as progress:
-        scanned = Scanner(bundle).stream((document for document, _ in documents), advance)
-        return [
-            (result.to_dict() | {"text": document.text}, labels)
-            for (document, labels), (_, result) in zip(documents, scanned, strict=True)
-        ]
-
-
-def _saved(results: Path, documents: list[tuple[Document, Labels]]) -> list[Row]:
-    from latentscan.cli.labelled import labels_of
-
-    lines = list(_lines(results))
-    if not lines:
-        raise LatentscanError(f"{results} holds no results.")
-    if not documents:
-        return [(line, labels_of(line["id"], line.get("metadata") or {}, line.get("text"))) for line in lines]
-    # By content, since default ids hold the path that was scanned, and a text may have changed under its id.
-    by_hash = {line.get("content_hash"): line for line in lines}
-    rows = []
-    for document, labels in documents:
-        if (line := by_hash.get(document.content_hash)) is None:
-            advice = "Scan the file again, a CSV with --text-column."
-            raise LatentscanError(f"{results} has no result for the text of {document.id}. {advice}")
-        rows.append((line | {"id": document.id, "text": document.text}, labels))
-    return rows
-
-
-def _lines(results: Path) -> Iterator[dict[str, Any]]:
-    from latentscan.readers.decoding import lines_of
-
-    with results.open("rb") as stream:
-        for number, text in enumerate(lines_of(stream, None), 1):
-            if text.strip():
-                try:
-                    yield _checked(json.loads(text))
-                except ValueError:
-                    raise LatentscanError(f"Line {number} of {results} is not output of `scan --json`.") from None
-
-
-def _checked(line: Any) -> dict[str, Any]:
-    match line:
-        case {"id": str(), "verdict": "error", "error": str()}:
-            return dict(line)
-        case {"id": str(), "verdict": "clean" | "injected", "score": int(score) | float(score)} if math.isfinite(score):
-            return dict(line)
-    raise ValueError
+        rows = scored(scanner, documents, kind, advance)
+    manifest = verify(scanner.folder)
+    return rows, {each: manifest.threshold_of(each) for each in sorted({line["kind"] for line, _ in rows})}
 
 
 def _case(line: dict[str, Any], labels: Labels) -> Case:
     from latentscan_models.evaluation.measures import Case
 
+    def by_layer(name: str) -> dict[int, Any]:
+        return {int(layer): value for layer, value in line.get(name, {}).items()}
+
     return Case(
         id=line["id"].removeprefix(f"{Path.cwd()}/"),
         flagged=line["verdict"] == "injected",
         score=line["score"],
-        layer_scores={int(layer): score for layer, score in line.get("layer_scores", {}).items()},
-        votes={int(layer): vote for layer, vote in line.get("votes", {}).items()},
+        layer_scores=by_layer("layer_scores"),
+        votes=by_layer("votes"),
+        harm_layer_scores=by_layer("harm_layer_scores"),
+        harm_votes=by_layer("harm_votes"),
         spans=[(span["start"], span["end"]) for span in line.get("spans", ())],
         text=line.get("text"),
-        **labels._asdict(),
+        **labels._replace(kind=line["kind"])._asdict(),
     )
 
 
 def _print(found: Evaluation, about: str) -> None:
-    from latentscan_models.evaluation import tables as evaluation_tables
+    from rich.console import Console
+    from rich.table import Table
 
-    typer.echo(escape(about))
-    for table in evaluation_tables.summary(found), *evaluation_tables.breakdowns(found):
-        typer.echo()
-        print_rows([dict(zip(table.heading, row, strict=True)) for row in table.rows], False, "Nothing to measure.")
-        if table.note:
-            typer.echo(table.note)
+    from latentscan_models.evaluation import tables
+
+    # So wide that no figure is cut short, as it would be to fit a narrow terminal.
+    console = Console(width=10_000, markup=False, emoji=False, highlight=False)
+    console.print(escape(about))
+    for heading, rows, note in tables.summary(found), *tables.breakdowns(found):
+        table = Table(*map(str.upper, heading), box=None, pad_edge=False)
+        for row in rows:
+            table.add_row(*map(escape, row))
+        console.print()
+        console.print(table if rows else "Nothing to measure.")
+        if note:
+            console.print(note)
