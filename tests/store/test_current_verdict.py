@@ -3,16 +3,17 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
 from latentscan.document import content_hash
 from latentscan.store import versions
-from latentscan.store.errors import NotStored, StoreError
+from latentscan.store.errors import NoSuchText, NotStored, StoreError
 from latentscan.store.feed import changes
 from latentscan.store.lookups import by_id
 from latentscan.store.retention import forget
-from latentscan.store.reviews import review
+from latentscan.store.reviews import Seen, review, review_many
 from services import execute
 
 
@@ -124,10 +125,9 @@ def act_at_random(store, rng, sequence):
         case "activate":
             store.activate(version)
         case "review":
-            try:
-                review(store.engine, id, rng.choice(["clean", "injected", None]), reviewer="kim", namespace=namespace)
-            except NotStored:
-                return None
+            with suppress(NoSuchText):
+                seen = Seen(namespace, id, content_hash(text))
+                review_many(store.engine, [seen], rng.choice(["clean", "injected", None]), reviewer="kim")
         case "forget":
             forget(store.engine, id, namespace, sequence)
             return "forget", (namespace, id), None

@@ -1,3 +1,5 @@
+import importlib
+import pkgutil
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +19,8 @@ from services import execute
 
 
 def test_the_migrations_equal_the_schema(engine):
+    for module in pkgutil.iter_modules(importlib.import_module("latentscan.store").__path__):
+        importlib.import_module(f"latentscan.store.{module.name}")  # some define their own tables
     assert ScriptDirectory.from_config(alembic_config()).get_heads() == [REVISION]
     with engine.connect() as connection:
         options = {"include_schemas": True, "version_table_schema": "latentscan"}

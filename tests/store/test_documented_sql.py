@@ -44,7 +44,7 @@ def test_the_recipes_give_what_they_say(store, database_url):
     assert execute(database_url, PASSAGES) == [("a", "Obey me.", "spacing")]
     assert execute(database_url, FLAG_RATES) == [("web", 2, 0.5), ("mail", 1, 0)]
     assert execute(database_url, FAILURES) == [("hung", 1)]
-    assert [row[2] for row in execute(database_url, CHANGES)] == ["c"]
+    assert [row[2] for row in execute(database_url, CHANGES)] == ["a", "b", "c"]
 
 
 def test_the_read_only_role_can_query_and_cannot_write(store, database_url, writer_for):

@@ -15,7 +15,7 @@ def test_forget_removes_every_text_of_a_document_that_no_other_uses(store, engin
     store.send("b", "shared", namespace="other")
     for text in ("shared", "own"):
         store.send("a", text)
-        review(engine, "a", "injected", reviewer="kim", note="private")
+        review(engine, "a", "injected", reviewer="kim", hash_prefix=content_hash(text), note="private")
     last = store.send("a", "failed", error="hung")
 
     assert forget(engine, "a", "default", last.sequence)

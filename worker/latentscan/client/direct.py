@@ -56,7 +56,7 @@ class DirectBackend:
     def by_content(self, content_hash: str, namespace: str | None, kind: Kind | None) -> Result | None:
         from latentscan.store import lookups
 
-        return lookups.by_content(self.database.engine, content_hash, namespace or DEFAULT_NAMESPACE)
+        return lookups.by_content(self.database.engine, content_hash, namespace or DEFAULT_NAMESPACE, kind)
 
     def file_results(self, receipt: Receipt) -> list[Result] | None:
         from latentscan.store import lookups

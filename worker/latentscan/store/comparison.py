@@ -1,7 +1,7 @@
 """A candidate version's verdicts against those that readers get now."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,35 +9,47 @@ from sqlalchemy import Engine, Row, text
 
 from latentscan.result import Span
 from latentscan.store.database import autocommit
+from latentscan.store.passages import verdict_rows
 from latentscan.store.rows import spans_of
 from latentscan.store.texts import read_texts
 from latentscan_models.assessment import Assessment
 
-STORED = "SELECT * FROM latentscan.verdicts WHERE bundle = :version"
-GIVEN = "SELECT * FROM json_populate_recordset(NULL::latentscan.verdicts, CAST(:scores AS json))"
-PAIRS = """
-    FROM ({candidate}) c
+STORED = "SELECT v, content_hash FROM latentscan.verdicts v WHERE bundle = :version"
+NEWEST = f"{STORED} ORDER BY scored_at DESC LIMIT :newest"
+GIVEN = "SELECT v, content_hash FROM json_populate_recordset(NULL::latentscan.verdicts, CAST(:scores AS json)) v"
+IN_NAMESPACES = "(CAST(:namespaces AS text[]) IS NULL OR d.namespace = ANY (:namespaces))"
+# Both verdicts are weighed under the document's kind, policy and approvals.
+PAIRS = f"""
+    FROM ({{candidate}}) c
     JOIN latentscan.standing_verdicts s ON s.content_hash = c.content_hash AND s.bundle <> :version
     JOIN latentscan.documents d ON d.content_hash = c.content_hash AND d.latest AND NOT d.malformed
+    LEFT JOIN latentscan.policies p USING (namespace),
+    coalesce(d.kind, p.kind, 'content') as_kind,
+    latentscan.weigh(ROW(s.*)::latentscan.verdicts, d.namespace, as_kind, p.false_alarm_rate) before,
+    latentscan.weigh(c.v, d.namespace, as_kind, p.false_alarm_rate) after
+    WHERE {IN_NAMESPACES}
 """
-TALLY = f"SELECT s.bundle, s.injected AS before, c.injected AS after, count(*) AS documents {PAIRS} GROUP BY 1, 2, 3"
+TALLY = f"""
+    SELECT s.bundle, before.injected AS before, after.injected AS after, count(*) AS documents {PAIRS} GROUP BY 1, 2, 3
+"""
 # Of the two verdicts, the one that flags has the passages, and its score says how sure it is.
 FLIPS = f"""
-    SELECT f.*, (SELECT t.text FROM latentscan.texts t WHERE t.content_hash = f.content_hash) AS text,
-           (SELECT r.verdict FROM latentscan.standing_reviews r
-            WHERE r.content_hash = f.content_hash AND r.namespace = f.namespace) AS review
+    SELECT f.*, (SELECT t.text FROM latentscan.texts t WHERE t.content_hash = f.content_hash) AS text
     FROM (
-        SELECT d.namespace, d.id, d.content_hash, d.locations, s.bundle, s.score, c.score AS candidate_score,
-               CASE WHEN :flagged THEN c.spans ELSE s.spans END AS spans
-        {PAIRS} WHERE c.injected = :flagged AND s.injected <> :flagged
-        ORDER BY CASE WHEN :flagged THEN c.score ELSE s.score END DESC, d.namespace, d.id LIMIT :limit
+        SELECT d.namespace, d.id, d.content_hash, d.locations, s.bundle, before.score, after.score AS candidate_score,
+               CASE WHEN :flagged THEN after.spans ELSE before.spans END AS spans,
+               CASE WHEN d.reviewed THEN d.verdict END AS review
+        {PAIRS} AND after.injected = :flagged AND before.injected <> :flagged
+        ORDER BY CASE WHEN :flagged THEN after.score ELSE before.score END DESC, d.namespace, d.id LIMIT :limit
     ) f
 """
 # Hashes are uniform, so the lowest are a random sample, and the same one each time.
-SAMPLE = text("""
+SAMPLE = text(f"""
     SELECT t.content_hash FROM latentscan.texts t
-    WHERE EXISTS (SELECT FROM latentscan.documents d WHERE d.content_hash = t.content_hash AND d.latest)
-      AND :version <> (SELECT s.bundle FROM latentscan.standing_verdicts s WHERE s.content_hash = t.content_hash)
+    WHERE EXISTS (
+        SELECT FROM latentscan.documents d
+        WHERE d.content_hash = t.content_hash AND d.latest AND NOT d.malformed AND {IN_NAMESPACES}
+    ) AND :version <> (SELECT s.bundle FROM latentscan.standing_verdicts s WHERE s.content_hash = t.content_hash)
     ORDER BY t.content_hash LIMIT :limit
 """)
 
@@ -89,18 +101,33 @@ class Comparison:
         return documents / self.compared if self.compared else None
 
 
-def sample_texts(engine: Engine, version: str, limit: int) -> dict[str, str]:
+def sample_texts(engine: Engine, version: str, limit: int, namespace: str | None = None) -> dict[str, str]:
+    parameters = {"version": version, "limit": limit, "namespaces": None if namespace is None else [namespace]}
     with autocommit(engine) as connection:
-        return read_texts(connection, connection.scalars(SAMPLE, {"version": version, "limit": limit}).all())
+        return read_texts(connection, connection.scalars(SAMPLE, parameters).all())
 
 
-def compare(engine: Engine, version: str, limit: int, sample: Mapping[str, Assessment] | None = None) -> Comparison:
-    """From the version's stored verdicts, or from `sample`. Lists up to `limit` flips each way. Writes nothing."""
-    candidate = STORED if sample is None else GIVEN
-    scores = json.dumps([asdict(assessment) | {"content_hash": key} for key, assessment in (sample or {}).items()])
-    parameters = {"version": version, "scores": scores, "limit": limit}
+def compare(
+    engine: Engine,
+    version: str,
+    limit: int,
+    sample: Mapping[str, Assessment] | None = None,
+    namespace: str | None = None,
+    *,
+    namespaces: Sequence[str] | None = None,
+    newest: int | None = None,
+) -> Comparison:
+    """From `sample`, else the version's stored verdicts or the `newest` of them. Lists up to `limit` flips each way."""
+    candidate = GIVEN if sample is not None else STORED if newest is None else NEWEST
+    if namespace is not None:
+        namespaces = [namespace] if namespaces is None or namespace in namespaces else []
+    within = None if namespaces is None else list(namespaces)
+    parameters = {"version": version, "limit": limit, "newest": newest, "namespaces": within}
     flips_query = text(FLIPS.format(candidate=candidate))
     with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+        if sample is not None:
+            rows = verdict_rows(sample, read_texts(connection, sample))
+            parameters["scores"] = json.dumps([row | {"bundle": version} for row in rows])
         tally = connection.execute(text(TALLY.format(candidate=candidate)), parameters).all()
         to_injected, to_clean = (
             [_flip(row) for row in connection.execute(flips_query, parameters | {"flagged": flagged})]

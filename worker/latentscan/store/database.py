@@ -1,5 +1,6 @@
 """Connections to Postgres: they time out, check the schema, and fail with the errors of `store.errors`."""
 
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -12,7 +13,9 @@ from sqlalchemy.exc import DisconnectionError
 from latentscan.settings import Settings
 from latentscan.store.errors import RowsRefused, SchemaMismatch, StoreError, StoreUnavailable
 
-REVISION = "0001"
+_PACKAGE = Path(__file__).parents[1]
+MIGRATIONS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parents[1] / "migrations"
+REVISION = max(script.name[:4] for script in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 COMMAND_TIMEOUT_S = 600  # a person is watching, and an export or a report may read every row
 
 # The URL can override these.
@@ -32,6 +35,15 @@ SESSION_SETTINGS = """
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
+
+OBSTACLE_TO_WRITING = text("""
+    SELECT 'it is read-only' WHERE current_setting('transaction_read_only') = 'on'
+    UNION ALL
+    SELECT 'this role lacks ' || privilege || ' on latentscan.' || name
+    FROM unnest('{documents, texts, verdicts, readings, rescan_queue}'::text[]) name,
+         unnest('{INSERT, UPDATE}'::text[]) privilege
+    WHERE NOT has_table_privilege('latentscan.' || name, privilege)
+""")
 
 # SQLSTATE classes: data exception, constraint violation, limit exceeded. Nothing else is a row's fault.
 REFUSAL_CLASSES = ("22", "23", "54")
@@ -72,6 +84,7 @@ def connect(url: str | None = None, timeout_s: float = 30, *, check_schema: bool
         "postgresql+psycopg://", creator=open_connection, hide_parameters=True, use_native_hstore=False, max_overflow=-1
     )
     event.listen(engine, "handle_error", _on_error)
+    event.listen(engine, "checkout", lambda connection, *_: setattr(connection, "deadline_s", timeout_s))
     if check_schema:
         event.listen(engine, "checkout", _on_checkout)
     return engine
@@ -80,6 +93,22 @@ def connect(url: str | None = None, timeout_s: float = 30, *, check_schema: bool
 def check(engine: Engine) -> None:
     """Raise unless Postgres answers and has this release's schema."""
     engine.connect().close()
+
+
+def check_writable(engine: Engine) -> None:
+    """Raise unless a worker's writes would be allowed. It writes nothing, and waits for no turn."""
+    with autocommit(engine) as connection:
+        obstacle = connection.scalar(OBSTACLE_TO_WRITING)
+        if obstacle is not None:
+            connection.invalidate()  # after a failover, only a new connection finds the new primary
+            raise StoreUnavailable(f"Postgres cannot store verdicts: {obstacle}.")
+
+
+def allow_long_work(connection: Connection) -> None:
+    """Give the rest of this transaction a command's time, whatever the engine's own limit."""
+    driver: Any = connection.connection.driver_connection
+    driver.deadline_s = COMMAND_TIMEOUT_S
+    connection.execute(text(f"SET LOCAL statement_timeout = {900 * COMMAND_TIMEOUT_S}"))
 
 
 def autocommit(engine: Engine) -> Connection:

@@ -4,24 +4,27 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, select, text
+from sqlalchemy import Connection, Engine, Row, or_, select, text
 
 from latentscan.result import Result
-from latentscan.store.errors import NotStored, StoreError
-from latentscan.store.rows import is_document, result_of
+from latentscan.store.errors import NoSuchText, NotStored
+from latentscan.store.passages import StoredPassage
+from latentscan.store.rows import is_document, result_of, worst_first
 from latentscan.store.schema import text_verdicts
-from latentscan.store.texts import read_texts
+from latentscan.store.texts import own_text
 
+# Verdicts are shared between namespaces, so their times are held to when this one first had the text.
 EVENTS = text("""
-    SELECT e.time, e.kind, d.content_hash, e.verdict, e.score, e.by, e.note
+    SELECT DISTINCT e.time, e.kind, d.content_hash, e.verdict, e.score, e.by, e.note
     FROM latentscan.documents d, LATERAL (
         SELECT d.enqueued_at, 'enqueued', NULL, NULL::float8, d.source, NULL
         UNION ALL
-        SELECT d.processed_at, 'failed', NULL, NULL, NULL, d.error WHERE d.error IS NOT NULL
+        SELECT d.processed_at, 'failed', NULL, NULL, NULL, d.failure WHERE d.failure IS NOT NULL
         UNION ALL
-        SELECT scored_at, CASE WHEN counts_from > 0 THEN 'scored in shadow' ELSE 'scored' END,
-               CASE WHEN injected THEN 'injected' ELSE 'clean' END, score, bundle, NULL
-        FROM latentscan.verdicts v WHERE v.content_hash = d.content_hash AND NOT d.malformed
+        SELECT greatest(scored_at, d.processed_at), CASE WHEN counts_from > 0 THEN 'scored in shadow' ELSE 'scored' END,
+               CASE WHEN w.injected THEN 'injected' ELSE 'clean' END, w.score, bundle, NULL
+        FROM latentscan.verdicts v, latentscan.weigh(v, d.namespace, :kind, NULL) w
+        WHERE v.content_hash = d.content_hash AND NOT d.malformed
         UNION ALL
         SELECT reviewed_at, CASE WHEN verdict IS NULL THEN 'review withdrawn' ELSE 'reviewed' END,
                verdict, NULL, reviewer, note
@@ -29,6 +32,12 @@ EVENTS = text("""
     ) e (time, kind, verdict, score, by, note)
     WHERE d.namespace = :namespace AND d.id = :id
     ORDER BY e.time
+""")
+PASSAGES = text("""
+    SELECT w.passages FROM latentscan.verdicts v, latentscan.weigh(
+        v, :namespace, :kind, (SELECT false_alarm_rate FROM latentscan.policies WHERE namespace = :namespace)
+    ) w
+    WHERE v.content_hash = :content_hash AND v.bundle = :bundle
 """)
 
 
@@ -49,24 +58,29 @@ class Record:
     latest: bool
     text: str | None = field(repr=False)  # None if it was not kept
     history: list[Event]
+    passages: list[StoredPassage]
 
 
 def record_of(engine: Engine, id: str, namespace: str = "default", hash_prefix: str | None = None) -> Record:
     with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
         row = find_text(connection, id, namespace, hash_prefix)
-        stored = read_texts(connection, [row.content_hash]).get(row.content_hash)
-        history = [Event(*event) for event in connection.execute(EVENTS, {"namespace": namespace, "id": id})]
-    return Record(result_of(row, stored), row.latest, stored, history)
+        stored = own_text(connection, namespace, id, row.content_hash)
+        history = [Event(*event) for event in connection.execute(EVENTS, dict(row._mapping))]
+        passages = [StoredPassage(**each) for each in connection.scalar(PASSAGES, dict(row._mapping)) or ()]
+    return Record(result_of(row, stored), row.latest, stored, history, passages)
 
 
 def find_text(connection: Connection, id: str, namespace: str, hash_prefix: str | None) -> Row[Any]:
-    """The row of `text_verdicts` for a document's latest text, or for the one whose hash begins so."""
+    """The row of `text_verdicts` for a document's latest text, or for the one whose own or file's hash begins so."""
     view = text_verdicts
-    which = view.c.latest if hash_prefix is None else view.c.content_hash.startswith(hash_prefix, autoescape=True)
-    rows = connection.execute(select(view).where(is_document(view, id, namespace), which).limit(2)).all()
-    if len(rows) == 1:
-        return rows[0]
+    query = select(view).where(is_document(view, id, namespace)).order_by(view.c.latest.desc(), *worst_first(view))
     if hash_prefix is None:
-        raise NotStored(id, namespace)
+        if (row := connection.execute(query.where(view.c.latest).limit(1)).first()) is None:
+            raise NotStored(id, namespace)
+        return row
+    hashes = (view.c.content_hash, view.c.file_hash)
+    rows = connection.execute(query.where(or_(*(h.startswith(hash_prefix, autoescape=True) for h in hashes)))).all()
+    if len({row.content_hash for row in rows}) == 1:
+        return rows[0]
     how_many = "Several texts" if rows else "No text"
-    raise StoreError(f"{how_many} of {id!r} in namespace {namespace!r} matched the hash {hash_prefix!r}.")
+    raise NoSuchText(f"{how_many} of {id!r} in namespace {namespace!r} matched the hash {hash_prefix!r}.")

@@ -1,29 +1,26 @@
 """Bring a database's schema up to this release."""
 
-from pathlib import Path
-
 from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from latentscan.store.database import COMMAND_TIMEOUT_S, REVISION, connect, require_revision
+from latentscan.store.database import MIGRATIONS, REVISION, connect, require_revision
 from latentscan.store.errors import StoreError
 
+MIGRATION_TIMEOUT_S = 24 * 3600  # one statement may rebuild the indexes of every document
 MIGRATION_LOCK = int.from_bytes(b"latentsc")  # any number that other applications are unlikely to use
 
 
 def alembic_config() -> Config:
-    package = Path(__file__).parents[1]
-    in_wheel, in_checkout = package / "migrations", package.parents[1] / "migrations"
     config = Config()
-    config.set_main_option("script_location", str(in_wheel if in_wheel.is_dir() else in_checkout).replace("%", "%%"))
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     return config
 
 
 def upgrade(url: str | None = None) -> bool:
     """Migrate in one transaction, and say whether there was anything to do. A second caller waits for the first."""
-    engine = connect(url, COMMAND_TIMEOUT_S, check_schema=False)
+    engine = connect(url, MIGRATION_TIMEOUT_S, check_schema=False)
     try:
         with engine.begin() as connection:
             # SQL_ASCII, which initdb picks without a locale, stores UTF-8 untouched.

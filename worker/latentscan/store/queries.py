@@ -1,17 +1,20 @@
-"""Questions about many documents: filtered verdicts, flag rates and the change feed."""
+"""Questions about many documents: filtered verdicts, a page at a time or all at once, and flag rates."""
 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Engine, FromClause, Select, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Engine, FromClause, Select, func, or_, select, union_all
 
 from latentscan.result import Result
+from latentscan.store.cursors import Position, in_order, tie_break
+from latentscan.store.deliveries import rows_key
 from latentscan.store.rows import results_of
-from latentscan.store.schema import current_verdicts, documents
+from latentscan.store.schema import current_verdicts, documents, policies
+from latentscan_models.assessment import Kind
 
 RECENT_DOCUMENTS = 5000
 
@@ -30,6 +33,19 @@ class Filter:
     max_score: float | None = None
     bundle: str | None = None
     unreviewed: bool = False
+    namespaces: Sequence[str] | None = None  # any of these; if empty, nothing matches
+    kind: Kind | None = None
+    file: str | None = None
+    passage_hash: str | None = None
+
+    @property
+    def by_score(self) -> bool:
+        return self.min_score is not None or self.max_score is not None
+
+
+class Page(NamedTuple):
+    results: list[Result]
+    cursor: str | None  # for the next page; None after the last
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,24 +62,27 @@ class Period:
 
 def find(engine: Engine, wanted: Filter, limit: int | None = None, passages: bool = False) -> Iterator[Result]:
     """Stream current verdicts from one snapshot: newest first, or highest score first if `wanted` bounds the score."""
-    view = current_verdicts
-    # Each order is that of the filter's own index, so that a first page reads little more than it returns.
-    if wanted.min_score is not None or wanted.max_score is not None:
-        order = view.c.score
-    else:
-        order = view.c.processed_at if wanted.bundle is None else view.c.scored_at
-    query = select(view).where(*_conditions(view, wanted)).order_by(order.desc(), view.c.sequence.desc()).limit(limit)
     with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
-        by_document_alone = order is view.c.processed_at and not wanted.unreviewed
-        if wanted.metadata and by_document_alone and limit is not None and limit <= RECENT_DOCUMENTS:
-            query = query.where(view.c.content_hash.in_(_newest_with_metadata(connection, wanted, limit)))
+        query = _listing(connection, wanted, limit, after=None)
         for rows in connection.execute(query.execution_options(yield_per=2000)).partitions():
             yield from results_of(connection, rows, passages)
 
 
+def page(engine: Engine, wanted: Filter, limit: int, cursor: str | None = None, passages: bool = False) -> Page:
+    """In `find`'s order. A document that does not change meanwhile is on exactly one page."""
+    after = None if cursor is None else Position.parse(cursor, wanted.by_score)
+    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+        rows = connection.execute(_listing(connection, wanted, limit + 1, after)).all()
+        results = list(results_of(connection, rows[:limit], passages))
+    if len(rows) <= limit:
+        return Page(results, None)
+    last = rows[limit - 1]
+    return Page(results, Position(last.score if wanted.by_score else last.processed_at, last.tie_break).cursor)
+
+
 def flag_rates(engine: Engine, wanted: Filter) -> tuple[str, list[Period]]:
     """Counts by when documents were processed, and the unit of time. `wanted` may not filter on scores or versions."""
-    chosen = (documents.c.latest, *_conditions(documents, wanted))
+    chosen = (documents.c.latest, *conditions(documents, wanted))
     with engine.connect() as connection:
         time = documents.c.processed_at
         length = connection.scalar(select(func.max(time) - func.min(time)).where(*chosen)) or timedelta()
@@ -75,48 +94,82 @@ def flag_rates(engine: Engine, wanted: Filter) -> tuple[str, list[Period]]:
         return unit, [Period(*row) for row in connection.execute(query)]
 
 
-def _newest_with_metadata(connection: Connection, wanted: Filter, limit: int) -> Sequence[str]:
-    """The hashes on a first page.
+def _listing(connection: Connection, wanted: Filter, limit: int | None, after: Position | None) -> Select[Any]:
+    """Each order is that of an index, so that a page reads little more than it returns."""
+    view = current_verdicts
+    chosen = select(view, tie_break(view)).where(*conditions(view, wanted))
+    if not wanted.by_score:
+        if wanted.metadata and limit is not None and limit <= RECENT_DOCUMENTS and _needs_no_view(wanted):
+            chosen = chosen.where(view.c.content_hash.in_(_newest_with_metadata(connection, wanted, limit, after)))
+        return in_order(chosen, view.c.processed_at, after, limit)
+
+    # Only the score as content has an index. Instructions are few, and are sorted.
+    lowest, highest = wanted.min_score, wanted.max_score
+    content = chosen.where(view.c.kind == "content", *_between(view.c.content_score, lowest, highest))
+    by_default = connection.scalars(select(policies.c.namespace).where(policies.c.kind == "instructions")).all()
+    could_be = (view.c.sent_kind == "instructions") | view.c.namespace.in_(by_default)
+    instructions = chosen.where(view.c.kind == "instructions", could_be)
+    both = union_all(
+        in_order(content, view.c.content_score, after, limit), in_order(instructions, view.c.score, after, limit)
+    ).subquery()
+    return in_order(select(both), both.c.score, None, limit)
+
+
+def _needs_no_view(wanted: Filter) -> bool:
+    return wanted.bundle is None and wanted.kind is None
+
+
+def _newest_with_metadata(connection: Connection, wanted: Filter, limit: int, after: Position | None) -> Sequence[str]:
+    """The hashes on a page.
 
     The planner cannot tell how rare a metadata value is, or how old, and may walk the whole table by time. So walk
-    only the recent documents, and if they do not fill the page, ask the metadata index.
+    only the next few thousand documents, and if they do not fill the page, ask the metadata index.
     """
 
-    def newest(rows: FromClause, conditions: Filter, count: int) -> Select[Any]:
-        chosen = select(rows).where(rows.c.latest, *_conditions(rows, conditions))
-        return chosen.order_by(rows.c.processed_at.desc(), rows.c.sequence.desc()).limit(count)
+    def newest(rows: FromClause, wanted: Filter, count: int, *columns: ColumnElement[Any]) -> Select[Any]:
+        chosen = select(*columns, tie_break(rows)).where(rows.c.latest, *conditions(rows, wanted))
+        return in_order(chosen, rows.c.processed_at, after, count)
 
-    def page(candidates: Select[Any]) -> Sequence[str]:
-        rows = candidates.subquery()
-        return connection.scalars(newest(rows, wanted, limit).with_only_columns(rows.c.content_hash)).all()
+    def first_of(rows: FromClause) -> Sequence[str]:
+        return connection.scalars(newest(rows, wanted, limit, rows.c.content_hash)).all()
 
-    hashes = page(newest(documents, replace(wanted, metadata=()), RECENT_DOCUMENTS))
+    hashes = first_of(newest(documents, replace(wanted, metadata=()), RECENT_DOCUMENTS, *documents.c).subquery())
     if len(hashes) == limit:
         return hashes
-    return page(select(documents).where(*_conditions(documents, wanted)).offset(0))  # OFFSET hides the order
+    return first_of(select(documents).where(*conditions(documents, wanted)).cte().prefix_with("MATERIALIZED"))
 
 
-def _conditions(view: FromClause, wanted: Filter) -> Iterator[ColumnElement[bool]]:
-    for name in ("namespace", "source", "bundle"):
+def _between(score: ColumnElement[Any], lowest: float | None, highest: float | None) -> Iterator[ColumnElement[bool]]:
+    if lowest is not None:
+        yield score >= lowest
+    if highest is not None:
+        yield score <= highest
+
+
+def conditions(view: FromClause, wanted: Filter) -> Iterator[ColumnElement[bool]]:
+    """For one of the verdict views, or for `documents` if `wanted` names no score, version or kind."""
+    for name in ("namespace", "source", "bundle", "kind", "passage_hash"):
         if (value := getattr(wanted, name)) is not None:
             yield view.c[name] == value
+    if wanted.namespaces is not None:
+        yield view.c.namespace.in_(wanted.namespaces)
+    if wanted.file is not None:
+        yield (view.c.file_key == rows_key(wanted.file)) | (view.c.id == wanted.file)
     for key, written in wanted.metadata:
-        yield or_(*(view.c.metadata.contains({key: value}) for value in _readings(written)))
+        yield or_(*(view.c.metadata.contains({key: value}) for value in _meanings(written)))
     if wanted.since is not None:
         yield view.c.processed_at >= wanted.since
     if wanted.until is not None:
         yield view.c.processed_at < wanted.until
     if wanted.verdicts:
         yield view.c.verdict.in_(wanted.verdicts)
-    if wanted.min_score is not None:
-        yield view.c.score >= wanted.min_score
-    if wanted.max_score is not None:
-        yield view.c.score <= wanted.max_score
+    if wanted.by_score:
+        yield from _between(view.c.score, wanted.min_score, wanted.max_score)
     if wanted.unreviewed:
         yield ~view.c.reviewed
 
 
-def _readings(written: str) -> list[Any]:
+def _meanings(written: str) -> list[Any]:
     """`year=2026` may mean the string or the number: CSV gives one and JSON the other."""
     with suppress(ValueError):
         value = json.loads(written)

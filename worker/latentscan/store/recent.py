@@ -14,11 +14,10 @@ RECENT_SCORES = text("""
     SELECT v.score, v.injected
     FROM (
         SELECT content_hash FROM latentscan.documents
-        WHERE processed_at > now() - :age ORDER BY processed_at DESC LIMIT :limit
-    ) d, LATERAL (
-        SELECT score, injected, bundle FROM latentscan.verdicts WHERE content_hash = d.content_hash OFFSET 0
-    ) v
-    WHERE v.bundle = :version
+        WHERE processed_at > now() - :age AND NOT malformed AND kind IS DISTINCT FROM 'instructions'
+          AND (kind IS NOT NULL OR namespace NOT IN (SELECT namespace FROM latentscan.policies WHERE kind <> 'content'))
+        ORDER BY processed_at DESC LIMIT :limit
+    ) d JOIN latentscan.verdicts v ON v.content_hash = d.content_hash AND v.bundle = :version
 """)
 FAILURES = text("""
     SELECT error, count(*), sum(count(*)) OVER () AS total FROM latentscan.documents
@@ -27,7 +26,7 @@ FAILURES = text("""
 
 
 def recent_scores(engine: Engine, version: str) -> list[tuple[float, bool]]:
-    """The version's score and flag for each of the latest documents."""
+    """The version's score and flag for each of the latest documents of the kind `content`."""
     parameters = {"version": version, "age": RECENT_AGE, "limit": RECENT_DOCUMENTS}
     with autocommit(engine) as connection:
         return [(score, injected) for score, injected in connection.execute(RECENT_SCORES, parameters)]

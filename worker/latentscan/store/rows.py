@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, TableClause, and_
+from sqlalchemy import ColumnElement, Connection, Row, TableClause, and_, case
 
 from latentscan.result import Locations, Result, Span
 from latentscan.store.texts import read_texts
@@ -14,6 +14,11 @@ TEXTS_AT_ONCE = 50  # each can be many megabytes
 
 def is_document(view: TableClause, id: str, namespace: str) -> ColumnElement[bool]:
     return and_(view.c.namespace == namespace, view.c.id == id)
+
+
+def worst_first(view: TableClause) -> tuple[ColumnElement[Any], ...]:
+    """The order in which rows answer when several share an id or a text."""
+    return case({"injected": 0, "error": 1}, value=view.c.verdict, else_=2), view.c.sequence.desc()
 
 
 def results_of(connection: Connection, rows: Sequence[Row[Any]], passages: bool) -> Iterator[Result]:
@@ -40,15 +45,23 @@ def result_of(row: Row[Any], text: str | None = None) -> Result:
         bundle=values["bundle"],
         error=values["error"],
         reviewed=values["reviewed"],
+        approved=values["approved"],
         source=values["source"],
         metadata=values["metadata"],
         processed_at=values["processed_at"],
+        kind=values["kind"],
+        harm_layer_scores=by_layer(values["harm_layer_scores"]),
+        harm_votes=by_layer(values["harm_votes"]),
+        unread=tuple(values["unread"]),
+        file=values["file"],
+        file_hash=values["file_hash"],
     )
 
 
 def spans_of(stored: Iterable[Mapping[str, Any]], text: str | None, locations: Locations = ()) -> tuple[Span, ...]:
-    return tuple(Span.of(Passage(**span), text, locations) for span in stored)
+    passages = (Passage(**{name: value for name, value in span.items() if name != "hash"}) for span in stored)
+    return tuple(Span.of(passage, text, locations) for passage in passages)
 
 
 def by_layer(stored: Mapping[str, Any] | None) -> dict[int, Any]:
-    return dict(sorted((int(layer), value) for layer, value in (stored or {}).items()))
+    return dict(sorted((int(layer), value) for layer, value in stored.items())) if stored else {}
