@@ -19,7 +19,7 @@ def test_a_document_that_raises_fails_alone_and_retry_queues_it_again(client, wo
         "two INJECT": "injected",
         "NAN": "Scoring failed: DetectorError: The score is not finite.",
         "MEMORY": "Scoring failed: MemoryError",
-        "PANIC": "Scoring failed: RuntimeError: BaseException: index out of bounds",
+        "PANIC": "Scoring failed: BaseException: index out of bounds",
         "three": "clean",
     }
     assert "secret words" not in worker.output()
@@ -46,7 +46,7 @@ def test_a_document_that_kills_the_process_fails_alone_after_dying_twice_alone(c
     )
     assert workers.scored().count("OOM-KILL") == 3  # once in its batch, which did not count
     assert worker.running
-    eventually(lambda: not queue.redis.exists("latentscan:deaths", "latentscan:causes", "latentscan:bytes"))
+    eventually(lambda: not queue.redis.keys("latentscan:suspect:*") and not queue.redis.exists("latentscan:bytes"))
 
 
 def test_a_hang_ends_at_its_deadline_even_while_it_holds_the_gil(client, workers):
@@ -74,7 +74,7 @@ def test_malformed_entries_are_kept_as_errors_and_block_nothing(client, workers,
         "twice": ["text", "INJECT", "text", "harmless"],
         "bad metadata": ["text", "fine", "metadata", "{"],
         "deep metadata": ["text", "fine", "metadata", "[" * 100_000],
-        "later format": ["v", "2", "text", "fine"],
+        "later format": ["v", "3", "text", "fine"],
         "too long": ["text", "x" * 20_000_000],
     }
     for id, fields in malformed.items():

@@ -101,7 +101,7 @@ def test_work_resumes_after_a_server_is_killed_or_goes_silent(request, server_na
     eventually(lambda: queue.backlog().documents == 0 and client.wait(client.enqueue("between")))
     logged = len(worker.output())
     server.pause()
-    eventually(lambda: "task failed" in worker.output()[logged:])
+    eventually(lambda: "Cannot" in worker.output()[logged:])
     server.resume()
     assert client.wait(client.enqueue("afterwards")).clean
     assert "died" not in worker.output()

@@ -1,23 +1,19 @@
-import itertools
 import threading
-from contextlib import ExitStack, nullcontext
-from datetime import UTC, datetime
+from contextlib import ExitStack, contextmanager
 
 import pytest
 import typer
 from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
+from latentscan import Client, Document
 from latentscan.cli import bundle, rescan, status
-from latentscan.document import content_hash
-from latentscan.queue import Queue
 from latentscan.registry.operations import Operator
 from latentscan.registry.versions import Registry
 from latentscan.settings import Settings
 from latentscan.store import lookups
 from latentscan.store.database import connect
-from latentscan.store.writes import Delivery, write_batch
-from latentscan.worker.follower import Follower
+from latentscan.worker.runtime import Runtime
 from services import eventually
 
 
@@ -77,35 +73,37 @@ def corrupt(registry_folder):
     return corrupt
 
 
-class Worker(Follower):
-    """A real follower in this process, fed by the test rather than by the queue."""
+class Worker(Runtime):
+    """A real worker in this process, without Celery: the test says when it works."""
 
-    sequences = itertools.count(1)
+    def __init__(self, **settings):
+        super().__init__(Settings(metrics_port=0, **settings))
+        self.loop = self._dispatchers[0].duty
+        self.starter = threading.Thread(target=self.prepare)
 
-    def __init__(self, engine, **settings):
-        settings = Settings(metrics_port=0, **settings)
-        super().__init__(settings, engine, Queue(settings).redis)
-        self.stopping = threading.Event()
-        self.starter = threading.Thread(target=self.start, args=[self.stopping])
-
-    def send(self, *texts, keep_text=True):
-        with self.batch() as batch:
-            self.store(batch, *texts, keep_text=keep_text)
-
-    def store(self, batch, *texts, keep_text=True):
+    def send(self, *texts):
         """Each text is its own id."""
-        by_hash = {content_hash(text): text for text in texts}
-        fields = {"namespace": "default", "enqueued_at": datetime.now(UTC)}
-        deliveries = [
-            Delivery(id=text, content_hash=key, text=text, sequence=next(self.sequences), **fields)
-            for key, text in by_hash.items()
-        ]
-        write_batch(self._engine, batch.version, deliveries, batch.score(by_hash), keep_text)
-        batch.count(documents=len(texts))
+        with Client() as client:
+            client.enqueue_many(Document(text, text) for text in texts)
+        self.loop.drain(linger_seconds=0)
 
     def finish_rescan(self):
-        while self.rescan(lambda _: nullcontext(lambda _: None)):
-            pass
+        self.loop.rescan()
+
+    @contextmanager
+    def once_scored(self, action):
+        """The action comes after the next batch has been scored, and before it is stored."""
+        scorer = self.follower.active.scorer
+
+        def scan(*arguments):
+            del scorer.scan
+            steps = list(scorer.scan(*arguments))
+            action()
+            yield from steps
+
+        scorer.scan = scan
+        yield
+        assert "scan" not in vars(scorer)
 
     def reaches(self, **expected):
         eventually(lambda: self.report().model_dump(include=set(expected)) == expected, 30)
@@ -122,9 +120,9 @@ def follow(engine, redis_url, tmp_path, monkeypatch):
     with ExitStack() as cleanup:
 
         def follow(wait=True, **settings):
-            worker = Worker(engine, **settings)
+            worker = Worker(**settings)
             worker.starter.start()
-            for step in (worker.close, worker.starter.join, worker.stopping.set):
+            for step in (worker.close, worker.starter.join, worker.stop):
                 cleanup.callback(step)
             if wait:
                 worker.starter.join(60)
@@ -159,3 +157,19 @@ def answer(engine):
         return result and (result.verdict, result.bundle)
 
     return answer
+
+
+@pytest.fixture
+def when_scanning(monkeypatch):
+    """`when_scanning(worker's bundle, action)` calls `action(texts, beside)` before each of the bundle's scans."""
+
+    def patch(bundle, action):
+        scan = bundle.scorer.scan
+
+        def patched(texts, beside=None):
+            action(texts, beside)
+            yield from scan(texts, beside)
+
+        monkeypatch.setattr(bundle.scorer, "scan", patched)
+
+    return patch

@@ -10,21 +10,19 @@ from latentscan.errors import LatentscanError
 from latentscan.registry.mirror import copy_pointer, read_mirror
 from latentscan.registry.operations import Operator
 from latentscan.registry.versions import Registry
-from latentscan.worker.loading import Source
+from latentscan.worker.loading import Loader
 from services import eventually, execute
 
 
 def backbone_of(worker):
-    return worker._active.detector.backbone
+    return worker.follower.active.scorer.backbone
 
 
 def test_a_promotion_takes_effect_between_batches_and_keeps_the_backbone(operator, follow, answer):
     worker = follow()
     backbone = backbone_of(worker)
-    with worker.batch() as batch:
-        operator.promote("strict")
-        worker.reaches(bundle="strict")
-        worker.store(batch, "in hand")
+    with worker.once_scored(lambda: (operator.promote("strict"), worker.reaches(bundle="strict"))):
+        worker.send("in hand")
     worker.send("next")
     assert (answer("in hand"), answer("next")) == (("clean", "lenient"), ("injected", "strict"))
     assert backbone_of(worker) is backbone
@@ -80,7 +78,7 @@ def test_a_version_whose_backbone_is_missing_leaves_the_worker_on_its_last_good_
 
 def test_a_slow_load_delays_no_later_promotion_and_is_dropped(operator, follow, monkeypatch):
     worker = follow()
-    load, may_finish, finished = Source.load, threading.Event(), threading.Event()
+    load, may_finish, finished = Loader.load, threading.Event(), threading.Event()
 
     def load_foreign_slowly(self, release, reuse):
         bundle = load(self, release, reuse)
@@ -89,7 +87,7 @@ def test_a_slow_load_delays_no_later_promotion_and_is_dropped(operator, follow, 
             finished.set()
         return bundle
 
-    monkeypatch.setattr(Source, "load", load_foreign_slowly)
+    monkeypatch.setattr(Loader, "load", load_foreign_slowly)
     operator.promote("foreign")
     worker.reaches(bundle="lenient", wanted_bundle="foreign")
     operator.promote("strict")

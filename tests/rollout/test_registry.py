@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from latentscan.errors import LatentscanError
 from latentscan.registry.cache import cached_copy, fresh_copy
 from latentscan.registry.operations import Operator
-from latentscan.registry.pointer import NEVER, Change, Pointer, Release
-from latentscan.registry.storage import Conflict, RegistryUnreachable, open_storage
+from latentscan.registry.pointer import NEVER, Event, Pointer, Release
+from latentscan.registry.storage import LostRace, RegistryUnreachable, open_storage
 from latentscan.registry.versions import Registry
 from latentscan_models.bundle.manifest import MANIFEST_FILE, WEIGHTS_FILE, verify
 from latentscan_models.errors import BundleError
@@ -82,7 +82,7 @@ def test_the_slower_of_two_operators_is_refused_and_changes_nothing(url, bundles
         other.rollback()
         return pointer.rolled_back().rolled_back()
 
-    with pytest.raises(Conflict, match="your change was not made"):
+    with pytest.raises(LostRace, match="your change was not made"):
         registry.change_pointer(roll_back_just_after_the_other)
     assert registry.pointer().active.version == "v2"
 
@@ -106,7 +106,7 @@ def test_a_write_that_s3_repeats_is_no_conflict(s3_bucket):
     storage = open_storage(f"s3://{s3_bucket}")
     storage.swap("key", b"mine", None)
     storage.swap("key", b"mine", None)
-    with pytest.raises(Conflict):
+    with pytest.raises(LostRace):
         storage.swap("key", b"theirs", None)
 
 
@@ -220,7 +220,7 @@ def test_workers_can_fill_one_cache_at_once(registry, tmp_path):
 
 
 def test_a_clock_that_is_behind_still_gives_a_later_pointer():
-    tomorrow = Change(at=datetime.now(UTC) + timedelta(days=1), by="fast clock", action="promote", version="a")
+    tomorrow = Event(at=datetime.now(UTC) + timedelta(days=1), by="fast clock", action="promote", version="a")
     assert Pointer(active=release("a"), history=(tomorrow,)).promoted(release("b")).changed_at > tomorrow.at
 
 
@@ -246,3 +246,46 @@ def test_any_series_of_changes_behaves_as_a_stack_and_survives_storage(steps):
     assert pointer.withdrawn_since(NEVER) == withdrawn
     assert not pointer.withdrawn_since(pointer.changed_at)
     assert Pointer.model_validate_json(pointer.model_dump_json()) == pointer
+
+
+@pytest.mark.parametrize("refused", ['"', "0123456789abcdef"])
+def test_promotions_work_whether_the_server_matches_tags_with_quotes_or_without(s3_bucket, bundles, refused):
+    def match_one_way(params, **_):
+        if "IfMatch" in params:
+            tag = "0" * 32 if params["IfMatch"][0] in refused else params["IfMatch"].strip('"')
+            params["IfMatch"] = f'"{tag}"'
+
+    registry = Registry(f"s3://{s3_bucket}")
+    registry._storage._s3.meta.events.register("before-parameter-build.s3.PutObject", match_one_way)
+    for version in ("v1", "v2"):
+        registry.publish(bundles["strict"], version)
+        assert Operator(registry, None).promote(version).active == registry.pointer().active
+    with pytest.raises(LostRace):
+        registry._storage.swap("pointer.json", b"{}", '"' + "1" * 32 + '"')
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://KEY:hunter2@bucket/prefix",
+        "s3://KEY:hunter2/and+more@bucket",
+        "s3://hunter2@bucket",
+        "s3://bucket/prefix?secret=hunter2",
+        "s3:/KEY:hunter2@bucket",
+        "KEY:hunter2@bucket",
+        "https://KEY:hunter2@example.com/bucket",
+    ],
+)
+def test_a_url_with_credentials_is_refused_without_repeating_them(url):
+    with pytest.raises(LatentscanError, match="AWS_SECRET_ACCESS_KEY") as refusal:
+        Registry(url)
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_a_login_in_the_endpoint_stays_out_of_errors(s3_server, monkeypatch, scheme):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.url.replace("http://", f"{scheme}KEY:hunter2@"))
+    s3_server.kill()
+    with pytest.raises(RegistryUnreachable) as refusal:
+        Registry("s3://bucket").pointer()
+    assert "hunter2" not in str(refusal.value)

@@ -1,4 +1,4 @@
-from contextlib import contextmanager, nullcontext
+import time
 from datetime import timedelta
 
 import pytest
@@ -9,7 +9,7 @@ from latentscan.registry.operations import rescan_target
 from latentscan.store import rescans
 from latentscan.store.rescans import Target
 from latentscan.store.retention import forget
-from latentscan.worker.loading import Loaded
+from latentscan_models.scorer import Step
 from services import eventually, execute
 
 STRICT = Target("strict")
@@ -25,15 +25,6 @@ def worker(operator, follow, engine):
     worker.reaches(bundle="strict")
     rescans.queue_unscored(engine, STRICT)
     return worker
-
-
-def while_scoring(action):
-    @contextmanager
-    def watch(_characters):
-        action()
-        yield lambda _: None
-
-    return watch
 
 
 def test_the_earlier_verdict_stands_until_the_rescan_replaces_it(worker, engine, answer, database_url):
@@ -59,17 +50,15 @@ def test_a_rollback_restores_verdicts_and_queues_only_what_the_withdrawn_version
 
 
 def test_a_batch_that_lands_after_the_rollback_is_rescanned_too(worker, operator, answer):
-    with worker.batch() as batch:
-        operator.rollback()
-        worker.reaches(bundle="lenient")
-        worker.finish_rescan()
-        worker.store(batch, "late")
+    with worker.once_scored(lambda: (operator.rollback(), worker.reaches(bundle="lenient"))):
+        worker.send("late")
     worker.finish_rescan()
     assert answer("late") == ("clean", "lenient")
 
 
 def test_a_rescan_passes_to_the_version_that_is_promoted_in_the_middle_of_it(worker, operator, answer):
-    worker.rescan(while_scoring(lambda: operator.promote("foreign")))
+    with worker.once_scored(lambda: operator.promote("foreign")):
+        worker.finish_rescan()
     worker.reaches(bundle="foreign")
     worker.finish_rescan()
     assert {answer(id) for id in "abc"} == {("injected", "foreign")}
@@ -94,29 +83,33 @@ def test_a_dead_workers_batch_is_retried_singly_and_a_text_that_kills_again_is_g
     assert rescans.progress_of(engine, STRICT) == (0, 1)
 
 
-def test_a_text_that_raises_fails_alone_and_the_next_rescan_tries_it_again(worker, engine, answer, monkeypatch):
-    score = Loaded.score
-    with monkeypatch.context() as patch:
-        patch.setattr(Loaded, "score", lambda self, texts, p: 1 / 0 if "b" in texts.values() else score(self, texts, p))
-        worker.finish_rescan()
+def test_a_text_that_raises_fails_alone_and_the_next_rescan_tries_it_again(worker, engine, answer, when_scanning):
+    failing = {"b"}
+    when_scanning(worker.follower.active, lambda texts, _: failing & set(texts) and 1 / 0)
+    worker.finish_rescan()
+    failing.clear()
     assert [answer(id)[1] for id in "abc"] == ["strict", "lenient", "strict"]
-    assert rescans.failures_of(engine, STRICT, 10) == [("default", "b", "ZeroDivisionError")]
+    assert rescans.failures_of(engine, STRICT, 10) == [
+        ("default", "b", "Scoring failed: ZeroDivisionError: division by zero")
+    ]
     rescans.queue_unscored(engine, STRICT)
     worker.finish_rescan()
     assert answer("b") == ("injected", "strict")
 
 
 def test_a_shutdown_hands_the_batch_back_without_blame(worker, engine):
-    def interrupt():
-        raise KeyboardInterrupt
+    def scan_until_stopped(*_):
+        worker.context.give_up_at = 0
+        yield Step(0)
 
-    with pytest.raises(KeyboardInterrupt):
-        worker.rescan(while_scoring(interrupt))
+    worker.follower.active.scorer.scan = scan_until_stopped
+    worker.finish_rescan()
     assert len(rescans.claim(engine, STRICT, 100, MINUTE)) == 3
 
 
 def test_a_running_rescan_does_not_bring_a_forgotten_document_back(worker, engine, answer, database_url):
-    worker.rescan(while_scoring(lambda: forget(engine, "b", "default", 0)))
+    with worker.once_scored(lambda: forget(engine, "b", "default", 0)):
+        worker.finish_rescan()
     assert (answer("a"), answer("b")) == (("injected", "strict"), None)
     assert not execute(database_url, "SELECT 1 FROM latentscan.verdicts WHERE content_hash = %s", [content_hash("b")])
 
@@ -137,15 +130,15 @@ def test_a_shadow_can_score_all_stored_documents_before_its_promotion(operator, 
 def test_the_command_names_documents_whose_text_was_not_kept(operator, follow, command):
     worker = follow()
     worker.send("kept")
-    worker.send("dropped", keep_text=False)
+    follow(keep_text=False).send("dropped")
     operator.promote("strict")
     queued, *rest = command("rescan").splitlines()
     assert queued == "Texts queued for strict: 1."
     assert rest == ["Documents whose text was not kept (enqueue them again to rescan them): 1", "  default  dropped"]
 
 
-def test_waiting_ends_in_an_error_when_a_text_failed(worker, engine, command, monkeypatch):
-    monkeypatch.setattr(Loaded, "score", lambda *_: 1 / 0)
+def test_waiting_ends_in_an_error_when_a_text_failed(worker, engine, command, monkeypatch, when_scanning):
+    when_scanning(worker.follower.active, lambda texts, _: set("abc") & set(texts) and 1 / 0)
     monkeypatch.setattr("latentscan.cli.output.Progress.update", lambda *_: worker.finish_rescan())
     with pytest.raises(LatentscanError, match="earlier verdicts stand"):
         command("rescan", "--wait")
@@ -153,10 +146,16 @@ def test_waiting_ends_in_an_error_when_a_text_failed(worker, engine, command, mo
 
 
 def test_a_slow_batch_renews_its_lease(worker, follow, database_url):
-    leases = []
+    leases, quick = [], follow(claim_seconds=0.003)
+    scan = quick.follower.active.scorer.scan
 
-    def note_lease(_characters=0):
-        leases.append(execute(database_url, "SELECT max(claimed_until) FROM latentscan.rescan_queue"))
+    def scan_slowly(*arguments):
+        for _ in range(2):
+            leases.append(execute(database_url, "SELECT max(claimed_until) FROM latentscan.rescan_queue"))
+            time.sleep(0.002)
+            yield Step(0)
+        yield from scan(*arguments)
 
-    follow(claim_seconds=1e-6).rescan(lambda _: note_lease() or nullcontext(note_lease))
+    quick.follower.active.scorer.scan = scan_slowly
+    quick.finish_rescan()
     assert leases[0] < leases[1]

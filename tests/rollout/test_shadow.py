@@ -1,15 +1,14 @@
 import json
-import subprocess
-import sys
 import threading
 
 import pytest
 
 from latentscan.document import content_hash
+from latentscan.queue import Queue
+from latentscan.settings import Settings
 from latentscan.store.comparison import compare
-from latentscan.worker.loading import Loaded
-from latentscan.worker.shadow import MAX_DEATHS, MAX_WAITING_BATCHES, Assignment, DeathCount, in_share
-from latentscan_models.scoring.detector import Detector
+from latentscan.worker.deaths import MAX_CRASHES, Deaths
+from latentscan.worker.shadow import MAX_WAITING_BATCHES, Assignment, in_share
 from services import eventually, execute
 
 TEXTS = [f"Note number {number}." for number in range(40)]
@@ -21,11 +20,8 @@ def shadowed(database_url):
     return lambda version: {row[0] for row in execute(database_url, query, [version])}
 
 
-def when_the_shadow_scores(monkeypatch, action):
-    score = Loaded.score
-    monkeypatch.setattr(
-        Loaded, "score", lambda self, *rest: action() if self.release.version == "foreign" else score(self, *rest)
-    )
+def shadow_of(worker):
+    return worker.follower.bundles()[1].bundle
 
 
 def test_a_shadow_on_the_same_backbone_sees_everything_and_changes_no_answer_until_promoted(
@@ -50,10 +46,10 @@ def test_a_shadow_on_another_backbone_scores_its_share_and_lends_the_backbone_wh
     worker.reaches(shadow="foreign", shadow_share=0.25)
     worker.send(*TEXTS)
     assert eventually(lambda: shadowed("foreign"), 30) == {h for h in map(content_hash, TEXTS) if in_share(h, 0.25)}
-    backbone = worker._shadow.bundle.detector.backbone
+    backbone = shadow_of(worker).scorer.backbone
     operator.promote("foreign")
     worker.reaches(bundle="foreign")
-    assert worker._active.detector.backbone is backbone
+    assert worker.follower.active.scorer.backbone is backbone
 
 
 @pytest.mark.parametrize("share", [0.01, 0.25, 1])
@@ -62,34 +58,34 @@ def test_the_share_is_met(share):
     assert chosen == pytest.approx(20_000 * share, rel=0.15 * (1 - share))
 
 
-def test_a_shadow_that_fails_in_the_shared_pass_is_moved_out_of_it(operator, follow, answer, monkeypatch):
+def test_a_shadow_that_fails_in_the_shared_pass_is_moved_out_of_it(operator, follow, answer, when_scanning):
     worker = follow()
     operator.shadow("strict", 0.25)
     worker.reaches(shadow="strict", shadow_share=1)
-    monkeypatch.setattr(Detector, "score_beside", lambda *_: 1 / 0)
+    when_scanning(worker.follower.active, lambda _, beside: beside and 1 / 0)
     worker.send("still answered")
     assert answer("still answered") == ("clean", "lenient")
     assert (worker.report().shadow_share, worker.report().totals["shadow_failures"]) == (0.25, 1)
 
 
-def test_a_shadow_that_raises_is_reported_without_the_text(operator, follow, answer, monkeypatch):
+def test_a_shadow_that_raises_is_reported_without_the_text(operator, follow, answer, when_scanning):
     worker = follow()
     operator.shadow("foreign", 1)
     worker.reaches(shadow="foreign")
-    when_the_shadow_scores(monkeypatch, lambda: int("confidential"))
+    when_scanning(shadow_of(worker), lambda texts, _: int(texts[0]))
     worker.send("confidential")
     assert answer("confidential") == ("clean", "lenient")
-    assert worker.problem("shadow") == "The shadow foreign failed: ValueError"
+    assert worker.problem("shadow") == "The shadow foreign failed: ModelBroken"
     operator.unshadow()
     worker.reaches(shadow=None, problems={})
 
 
-def test_a_shadow_that_hangs_holds_up_neither_batches_nor_a_promotion(operator, follow, answer, monkeypatch):
+def test_a_shadow_that_hangs_holds_up_neither_batches_nor_a_promotion(operator, follow, answer, when_scanning):
     worker = follow()
     operator.shadow("foreign", 1)
     worker.reaches(shadow="foreign")
     release = threading.Event()
-    when_the_shadow_scores(monkeypatch, lambda: release.wait(100) and {})
+    when_scanning(shadow_of(worker), lambda *_: release.wait(100))
     for number in range(MAX_WAITING_BATCHES + 5):
         worker.send(f"text {number}")
     assert worker.report().totals["shadow_skipped"] >= 4
@@ -106,13 +102,14 @@ def test_a_corrupt_shadow_is_reported_and_the_worker_starts(operator, follow, co
     assert worker.report().obstacle is None
 
 
-def test_a_shadow_that_workers_died_in_is_left_out_until_it_is_set_again(operator, follow, tmp_path):
-    markers = tmp_path / "cache" / "shadows" / Assignment.of(operator.shadow("foreign", 1)).key
-    markers.mkdir(parents=True)
-    for number in range(MAX_DEATHS):
-        (markers / str(number)).touch()
+def test_a_shadow_that_workers_died_in_is_left_out_until_it_is_set_again(operator, follow, redis_url):
+    key = Assignment.of(operator.shadow("foreign", 1)).key
+    for number in range(MAX_CRASHES):
+        process = Deaths(Queue(Settings()), f"process {number}")
+        process.sign(key)
+        process.note_end("killed")
     worker = follow()
-    assert "died while running it" in worker.problem("shadow")
+    assert "died 2 times while running it" in worker.problem("shadow")
     operator.shadow("foreign", 1)
     worker.reaches(shadow="foreign", problems={})
 
@@ -138,18 +135,6 @@ def test_diff_scores_a_sample_when_there_are_no_shadow_results_and_stores_nothin
     found = json.loads(command("bundle", "diff", "foreign", "--json"))
     assert (found["compared"], found["sampled"], found["newly_flagged"]) == (5, True, 5)
     assert not shadowed("foreign")
-
-
-def test_only_a_process_that_dies_in_shadow_work_counts_as_a_death(tmp_path):
-    deaths = DeathCount(tmp_path)
-    with deaths.watching():
-        assert DeathCount(tmp_path).count() == 0
-    program = (
-        "import os, pathlib, sys\nfrom latentscan.worker.shadow import DeathCount\n"
-        "with DeathCount(pathlib.Path(sys.argv[1])).watching(): os.kill(os.getpid(), 9)"
-    )
-    subprocess.run([sys.executable, "-c", program, tmp_path])
-    assert deaths.count() == 1
 
 
 def test_diff_prints_hostile_ids_and_passages_as_text(operator, follow, command, database_url):

@@ -52,6 +52,7 @@ class Settings(BaseSettings):
     cache_dir: Path = Field(default_factory=_user_cache)
     bundle_poll_seconds: PositiveFloat = 2
 
+    worker_only: Literal["score", "extract"] | None = None
     batch_documents: PositiveInt = 512
     batch_bytes: PositiveInt = 256 * 2**10
     claim_seconds: PositiveFloat = 30

@@ -34,7 +34,7 @@ def publish(
 @bundle.command("list")
 def list_versions(as_json: AsJson = False) -> None:
     """List the published versions, the oldest first."""
-    from latentscan.cli.rollout_output import print_rows
+    from latentscan.cli.tables import print_rows
 
     registry = _registry()
     pointer = registry.pointer()
@@ -50,7 +50,7 @@ def list_versions(as_json: AsJson = False) -> None:
 @bundle.command()
 def history(as_json: AsJson = False) -> None:
     """Show who changed what and when, the oldest first."""
-    from latentscan.cli.rollout_output import print_rows
+    from latentscan.cli.tables import print_rows
 
     print_rows([change.model_dump() for change in _registry().history()], as_json, if_none="Nothing has happened yet.")
 
@@ -78,13 +78,22 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what promoting a version would change. With no shadow results, scores 500 stored texts here."""
-    from latentscan.cli.rollout_output import print_comparison, scoring_progress
+    from latentscan.cli.comparison_output import print_comparison
+    from latentscan.cli.output import Progress
     from latentscan.registry.diff import diff as compare
     from latentscan.settings import Settings
     from latentscan.store.database import COMMAND_TIMEOUT_S, connect
 
     engine = connect(timeout_s=COMMAND_TIMEOUT_S)
-    comparison = compare(Settings(), engine, version, sample=sample, limit=limit, show_progress=scoring_progress)
+    with Progress() as line:
+        comparison = compare(
+            Settings(),
+            engine,
+            version,
+            sample=sample,
+            limit=limit,
+            progress=lambda share: line.update(f"Scoring the sample: {share:.0%}"),
+        )
     if as_json:
         typer.echo(json.dumps(comparison.to_dict()))
     else:

@@ -131,7 +131,7 @@ def _sample(documents: Iterable[Document | Unreadable], most: int, seed: int) ->
 
 
 def _finish(outcome: Outcome, out: Path) -> None:
-    from latentscan.cli.rollout_output import print_examples
+    from latentscan.cli.tables import print_examples
     from latentscan_models.scoring.vote import false_alarm_bound
     from latentscan_models.training.calibrate import LEAST_USEFUL_RECALL
 

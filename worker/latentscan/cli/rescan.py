@@ -26,7 +26,7 @@ def rescan(
     wait: Annotated[bool, typer.Option("--wait", help="Show progress until it is done.")] = False,
 ) -> None:
     """Have workers score the stored documents that the active version has not seen. Safe to repeat."""
-    from latentscan.cli.rollout_output import print_examples
+    from latentscan.cli.tables import print_examples
     from latentscan.registry.operations import rescan_target
     from latentscan.registry.versions import Registry
     from latentscan.settings import Settings

@@ -11,7 +11,7 @@ commands = typer.Typer()
 @commands.command()
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Show the backlog, failures, workers, drift and problems. Exits 2 if a service cannot be reached."""
-    from latentscan.cli.rollout_output import print_status
+    from latentscan.cli.status_output import print_status
     from latentscan.monitoring.status import gather
     from latentscan.queue import Queue
     from latentscan.registry.versions import Registry

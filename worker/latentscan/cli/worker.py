@@ -8,12 +8,12 @@ def worker() -> None:
     """Run a worker in the foreground. SIGTERM or Ctrl-C finishes the batch in hand and exits."""
     import importlib.util
 
-    from latentscan.settings import Settings
-    from latentscan.worker import logs
+    from latentscan.monitoring import logs
+    from latentscan.settings import DEFAULT_SCORER, Settings
     from latentscan.worker.supervisor import Supervisor
 
-    if importlib.util.find_spec("torch") is None:
-        raise ModuleNotFoundError(name="torch")
     settings = Settings()
+    if settings.scorer == DEFAULT_SCORER and importlib.util.find_spec("torch") is None:
+        raise ModuleNotFoundError(name="torch")
     logs.configure(settings)
     raise typer.Exit(Supervisor(settings).run())

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import structlog
 
+from latentscan.errors import LatentscanError
+
 THROUGHPUT_WINDOW_SECONDS = 60
 
 log = structlog.get_logger()
@@ -52,13 +54,20 @@ class Activity:
     def is_idle(self) -> bool:
         return not self._batches_in_hand
 
-    def report(self, area: str, problem: str) -> None:
+    def report(self, area: str, problem: str, error: Exception | None = None) -> None:
         """A problem stands until it is solved or replaced, and is logged once."""
         with self._lock:
             is_new = self._problems.get(area) != problem
             self._problems[area] = problem
         if is_new:
-            log.warning(problem, area=area)
+            log.warning(problem, area=area, **({"exc_info": error} if error else {}))
+
+    def report_error(self, area: str, error: Exception) -> None:
+        """Another library's message may quote a document, so only its type is given, and its stack is logged."""
+        if isinstance(error, LatentscanError):
+            self.report(area, str(error))
+        else:
+            self.report(area, f"Its {area} work failed with {type(error).__name__}, and will run again.", error)
 
     def solved(self, area: str) -> None:
         with self._lock:

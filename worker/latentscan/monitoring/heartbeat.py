@@ -14,6 +14,8 @@ from latentscan_models.bundle.manifest import Manifest
 KEY = f"{KEY_PREFIX}workers"
 INTERVAL_SECONDS = 1
 SILENCE_SECONDS = 15  # after which a worker counts as gone
+BLOCKING_AREAS = ("redis", "database", "writes", "batch", "scoring")
+AREAS = (*BLOCKING_AREAS, "extraction", "registry", "bundle", "shadow", "rescan", "retention")
 
 
 class Calibrated(BaseModel):
@@ -37,6 +39,7 @@ class WorkerReport(BaseModel):
 
     name: str = Field(default_factory=_name)
     sent_at: int = 0  # by Redis's clock
+    only: str | None = None  # "score" or "extract", if it does not do both
     device: str | None = None
     bundle: str | None = None
     wanted_bundle: str | None = None
@@ -54,14 +57,22 @@ class WorkerReport(BaseModel):
 
     @property
     def bundle_in_words(self) -> str:
-        behind = self.wanted_bundle not in (None, self.bundle)
-        return (self.bundle or "none") + f" (not yet {self.wanted_bundle})" * behind
+        if self.only == "extract":
+            return "extracts only"
+        if self.wanted_bundle in (None, self.bundle):
+            return self.bundle or "none"
+        return f"{self.bundle or 'none'} (not yet {self.wanted_bundle})"
 
     @property
     def obstacle(self) -> str | None:
         """Why it cannot scan now. Trouble with the registry or a new bundle is none: the last good one serves."""
+        for area in BLOCKING_AREAS:
+            if area in self.problems:
+                return self.problems[area]
+        if self.only == "extract":
+            return self.problems.get("extraction")
         waiting = self.problems.get("bundle") or self.problems.get("registry") or "It is loading its bundle."
-        return self.problems.get("redis") or self.problems.get("database") or (None if self.bundle else waiting)
+        return None if self.bundle else waiting
 
 
 def send(redis: Redis, report: WorkerReport) -> None:

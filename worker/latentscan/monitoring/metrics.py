@@ -1,21 +1,18 @@
 """A worker's HTTP port: Prometheus metrics at /metrics and a health check at /health."""
 
 import errno
-import socket
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from wsgiref.simple_server import WSGIServer
+from wsgiref.types import StartResponse, WSGIEnvironment
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, make_wsgi_app, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import Engine
 
 from latentscan.errors import LatentscanError
 from latentscan.monitoring.activity import log
-from latentscan.monitoring.heartbeat import WorkerReport
+from latentscan.monitoring.heartbeat import AREAS, WorkerReport
 from latentscan.monitoring.status import Status, gather
 from latentscan.queue import Queue
 from latentscan.settings import Settings
@@ -27,6 +24,7 @@ COUNTERS = {
     "scored": "Live texts scored by the active bundle",
     "flagged": "Live texts that it flagged",
     "tokens": "Tokens in the live texts that it scored",
+    "store_failures": "Times that Postgres did not take a batch",
     "shadow_scored": "Live texts scored by the shadow",
     "shadow_skipped": "Live texts that the shadow was too busy for",
     "shadow_failures": "Times that the shadow failed",
@@ -34,40 +32,30 @@ COUNTERS = {
 
 
 class MetricsServer(Collector):
-    def __init__(self, settings: Settings, engine: Engine, report: Callable[[], WorkerReport]) -> None:
+    def __init__(self, settings: Settings, engine: Engine | None, report: Callable[[], WorkerReport]) -> None:
         self._queue, self._engine, self._report = Queue(settings), engine, report
         metrics = CollectorRegistry()
         metrics.register(self)
         ProcessCollector(registry=metrics)
-
-        class Handler(BaseHTTPRequestHandler):
-            timeout = 10
-
-            def do_GET(self) -> None:
-                match self.path.partition("?")[0]:
-                    case "/metrics":
-                        self._answer(HTTPStatus.OK, generate_latest(metrics), CONTENT_TYPE_LATEST)
-                    case "/health" if report().obstacle:  # `latentscan health` has the cause; this port has no login
-                        self._answer(HTTPStatus.SERVICE_UNAVAILABLE, b"not ready\n")
-                    case "/health":
-                        self._answer(HTTPStatus.OK, b"ok\n")
-                    case _:
-                        self._answer(HTTPStatus.NOT_FOUND, b"try /metrics or /health\n")
-
-            def _answer(self, code: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
-                self.send_response(code)
-                self.send_header("Content-Type", content_type)
-                self.end_headers()
-                self.wfile.write(body)
-
-            def log_message(self, *_: object) -> None:
-                pass
-
+        self._serve_metrics = make_wsgi_app(metrics)
         host = settings.metrics_host
-        self._server = _listen(host, settings.metrics_port, Handler)
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._server.server_address[1]}/metrics"
-        threading.Thread(target=self._server.serve_forever, args=(0.1,), name="metrics", daemon=True).start()
+        self._server = _listen(host, settings.metrics_port, metrics)
+        self._server.set_app(self._answer)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._server.server_port}/metrics"
         log.info("serving metrics", url=self.url)
+
+    def _answer(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if request["PATH_INFO"] == "/metrics":
+            body: Iterable[bytes] = self._serve_metrics(request, start_response)
+            return body
+        if request["PATH_INFO"] != "/health":
+            status, text = "404 Not Found", b"try /metrics or /health\n"
+        elif self._report().obstacle:  # `latentscan health` has the cause; this port has no login
+            status, text = "503 Service Unavailable", b"not ready\n"
+        else:
+            status, text = "200 OK", b"ok\n"
+        start_response(status, [("Content-Type", "text/plain")])
+        return [text]
 
     def close(self) -> None:
         self._server.shutdown()
@@ -85,8 +73,7 @@ def worker_metrics(report: WorkerReport) -> Iterator[Metric]:
     info.add_metric([report.bundle or "", report.shadow or "", report.device or ""], 1)
     yield info
     yield _single("worker_healthy", "1 if this worker can scan", report.obstacle is None)
-    areas = ("registry", "bundle", "shadow", "rescan", "database", "redis")
-    problems = {area: area in report.problems for area in areas}
+    problems = {area: area in report.problems for area in AREAS}
     yield _by("area", "worker_problem", "1 while this worker has a problem there", problems)
     for name, meaning in COUNTERS.items():
         yield CounterMetricFamily(f"latentscan_worker_{name}", meaning, report.totals.get(name, 0))
@@ -132,14 +119,10 @@ def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> Met
     return gauge
 
 
-def _listen(host: str, first_port: int, handler: type[BaseHTTPRequestHandler]) -> ThreadingTCPServer:
-    class Server(ThreadingTCPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        allow_reuse_address = daemon_threads = True
-
+def _listen(host: str, first_port: int, metrics: CollectorRegistry) -> WSGIServer:
     for port in range(first_port, min(first_port + PORTS_TO_TRY, 2**16)):
         try:
-            return Server((host, port), handler)
+            return start_http_server(port, host, metrics)[0]
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
                 raise LatentscanError(

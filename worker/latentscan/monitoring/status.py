@@ -15,18 +15,18 @@ from latentscan.registry.versions import Registry
 from latentscan.store import recent, rescans
 
 
-class Backlog(BaseModel):
+class BacklogFigures(BaseModel):
     documents: int
     bytes: int
     oldest_seconds: float | None
 
 
-class Failures(BaseModel):
+class FailureFigures(BaseModel):
     documents: int
     commonest: dict[str, int]
 
 
-class Rescan(BaseModel):
+class RescanFigures(BaseModel):
     version: str
     waiting: int
     failed: int
@@ -35,10 +35,10 @@ class Rescan(BaseModel):
 class Status(BaseModel):
     active: str | None = None
     shadow: str | None = None
-    backlog: Backlog | None = None
+    backlog: BacklogFigures | None = None
     workers: list[WorkerReport] = []
-    failures: Failures | None = None
-    rescans: list[Rescan] = []
+    failures: FailureFigures | None = None
+    rescans: list[RescanFigures] = []
     recent: Drift | None = None
     unsafe_redis_settings: list[str] = []
     problems: list[str] = []
@@ -50,7 +50,7 @@ class Status(BaseModel):
         return sum(worker.documents_per_second for worker in self.workers)
 
 
-def gather(queue: Queue, engine: Engine, registry: Registry | None) -> Status:
+def gather(queue: Queue, engine: Engine | None, registry: Registry | None) -> Status:
     status = Status()
     if registry:
         with _part(status, "registry"):
@@ -59,15 +59,16 @@ def gather(queue: Queue, engine: Engine, registry: Registry | None) -> Status:
             status.shadow = pointer.shadow.version if pointer.shadow else None
     with _part(status, "redis"):
         _add_redis(status, queue)
-    with _part(status, "postgres"):
-        _add_postgres(status, engine)
+    if engine:
+        with _part(status, "postgres"):
+            _add_postgres(status, engine)
     for worker in status.workers:
-        status.problems += [f"{worker.name}: {problem}" for problem in worker.problems.values()]
+        status.problems += [f"{worker.name}: {problem}" for problem in dict.fromkeys(worker.problems.values())]
     return status
 
 
 def _add_redis(status: Status, queue: Queue) -> None:
-    status.backlog = Backlog.model_validate(queue.backlog(), from_attributes=True)
+    status.backlog = BacklogFigures.model_validate(queue.backlog(), from_attributes=True)
     with queue.reachable():
         status.workers = live_workers(queue.redis)
     status.unsafe_redis_settings = queue.unsafe_settings()
@@ -78,7 +79,7 @@ def _add_redis(status: Status, queue: Queue) -> None:
 
 def _add_postgres(status: Status, engine: Engine) -> None:
     documents, commonest = recent.failures(engine)
-    status.failures = Failures(documents=documents, commonest=commonest)
+    status.failures = FailureFigures(documents=documents, commonest=commonest)
     mirrored = read_mirror(engine).active
     if status.active and (mirrored is None or mirrored.version != status.active):
         status.problems.append(f"The registry has {status.active} active, and Postgres has not followed yet.")
@@ -88,7 +89,7 @@ def _add_postgres(status: Status, engine: Engine) -> None:
     shadows = [rescans.Target(status.shadow, shadow=True)] if status.shadow else []
     for target in (rescans.Target(mirrored.version), *shadows):
         waiting, failed = rescans.progress_of(engine, target)
-        status.rescans.append(Rescan(version=target.version, waiting=waiting, failed=failed))
+        status.rescans.append(RescanFigures(version=target.version, waiting=waiting, failed=failed))
     calibration = next((worker.calibration for worker in status.workers if worker.bundle == status.active), None)
     status.recent = Drift.of(recent.recent_scores(engine, status.active), calibration)
     if status.recent and status.recent.drifting:

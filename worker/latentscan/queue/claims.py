@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from latentscan.document import MAX_FILE_BYTES, MAX_TEXT_BYTES, Priority
 from latentscan.queue import Queue
 from latentscan.queue.entry import Entry, FileEntry
-from latentscan.queue.keys import BELL_KEY, BYTES_KEY, CAUSES_KEY, DEATHS_KEY, FILE_BELL_KEY, FILE_STREAMS, STREAMS
+from latentscan.queue.keys import BELL_KEY, BYTES_KEY, FILE_BELL_KEY, FILE_STREAMS, STREAMS
 
 GROUP = "workers"
 _PRIORITY_OF = {stream: priority for streams in (STREAMS, FILE_STREAMS) for priority, stream in streams.items()}
@@ -23,8 +23,6 @@ class Claim(Generic[AnyEntry]):
     stream: str
     entries: list[AnyEntry]
     abandoned: bool = False
-    deaths: int = 0  # of workers that were working on the abandoned entry alone
-    cause_of_death: str = ""
 
     @property
     def priority(self) -> Priority:
@@ -36,7 +34,7 @@ class Claims:
         self._queue = queue
         self._consumer = consumer
         self._held: list[Claim[Any]] = []
-        self._scripts = {name: queue.script(name) for name in ("take", "acknowledge", "release", "set_deaths")}
+        self._scripts = {name: queue.script(name) for name in ("take", "acknowledge", "release")}
 
     def take(self, priorities: Sequence[Priority]) -> AbstractContextManager[Claim[Entry] | None]:
         """The most urgent work. `renew` keeps it ours inside the block; what is left unacknowledged then lapses."""
@@ -54,12 +52,12 @@ class Claims:
         settings = self._queue.settings
         limits = [round(1000 * settings.claim_seconds), max_entries, settings.batch_bytes, max_field_bytes + 1]
         with self._queue.reachable():
-            reply = self._scripts["take"]([DEATHS_KEY, CAUSES_KEY, *streams], [GROUP, self._consumer, *limits])
+            reply = self._scripts["take"](streams, [GROUP, self._consumer, *limits])
         if not reply:
             yield None
             return
         stream, entries = reply[0].decode(), [entry_type.read(*entry) for entry in reply[1]]
-        claim = Claim(stream, entries, True, reply[2], reply[3].decode()) if reply[2:] else Claim(stream, entries)
+        claim = Claim(stream, entries, abandoned=len(reply) > 2)
         del reply
         self._held.append(claim)
         try:
@@ -89,15 +87,9 @@ class Claims:
     def acknowledge(self, claim: Claim[AnyEntry], entries: Sequence[AnyEntry]) -> None:
         ids_and_sizes = [value for entry in entries for value in (entry.id, b"%d" % entry.queued_bytes)]
         with self._queue.reachable():
-            self._scripts["acknowledge"]([claim.stream, BYTES_KEY, DEATHS_KEY, CAUSES_KEY], [GROUP, *ids_and_sizes])
+            self._scripts["acknowledge"]([claim.stream, BYTES_KEY], [GROUP, *ids_and_sizes])
 
-    def set_deaths(self, claim: Claim[Any], deaths: int) -> None:
-        (entry,) = claim.entries
-        with self._queue.reachable():
-            self._scripts["set_deaths"]([DEATHS_KEY], [f"{claim.stream}/{entry.id.decode()}", deaths])
-
-    def release(self, cause_of_death: str = "") -> None:
+    def release(self) -> None:
         """Give up every claim. Only for a consumer whose process has ended."""
         with self._queue.reachable():
-            keys = [DEATHS_KEY, CAUSES_KEY, *_PRIORITY_OF]
-            self._scripts["release"](keys, [GROUP, self._consumer, cause_of_death])
+            self._scripts["release"](list(_PRIORITY_OF), [GROUP, self._consumer])

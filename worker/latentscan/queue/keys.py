@@ -7,8 +7,7 @@ latentscan:files              the same three, for files that workers have yet to
 latentscan:files:urgent
 latentscan:files:bulk
 latentscan:bytes              hash: stream -> bytes that `Client` has queued there
-latentscan:deaths             hash: entry -> times a worker died while it worked on that entry alone
-latentscan:causes             hash: entry -> how the last of those workers died
+latentscan:suspect:*, latentscan:process:*   the deaths of workers, counted by `latentscan.worker.deaths`
 latentscan:bell               lists of at most one item, which a producer adds and an idle worker waits for
 latentscan:bell:files
 latentscan:tasks              list: Celery's queue
@@ -30,8 +29,6 @@ FILE_STREAMS: dict[Priority, str] = {
     "bulk": f"{KEY_PREFIX}files:bulk",
 }
 BYTES_KEY = f"{KEY_PREFIX}bytes"
-DEATHS_KEY = f"{KEY_PREFIX}deaths"
-CAUSES_KEY = f"{KEY_PREFIX}causes"
 BELL_KEY = f"{KEY_PREFIX}bell"
 FILE_BELL_KEY = f"{KEY_PREFIX}bell:files"
 TASK_QUEUE = "tasks"  # Celery adds the prefix

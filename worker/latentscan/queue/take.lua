@@ -1,7 +1,6 @@
 #!lua flags=allow-oom
 -- From the first stream that has work: one abandoned entry, else a batch of new ones.
--- Returns the stream and its entries, followed for an abandoned entry by its deaths and their last cause.
-local deaths_key, causes_key = KEYS[1], KEYS[2]
+-- Returns the stream and its entries, and a third value if the entry was abandoned.
 local group, consumer, claim_ms = ARGV[1], ARGV[2], ARGV[3]
 local max_entries, max_bytes, max_field_bytes = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 
@@ -38,15 +37,12 @@ local function new_entries(stream)
     return entries
 end
 
-for index = 3, #KEYS do
-    local stream = KEYS[index]
+for _, stream in ipairs(KEYS) do
     if redis.call('XLEN', stream) > 0 then
         local entry = abandoned_entry(stream)
         if entry then
             clip_and_measure(entry)
-            local name = stream .. '/' .. entry[1]
-            local deaths, cause = redis.call('HGET', deaths_key, name), redis.call('HGET', causes_key, name)
-            return { stream, { entry }, tonumber(deaths) or 0, cause or '' }
+            return { stream, { entry }, 1 }
         end
         local entries = new_entries(stream)
         if #entries > 0 then

@@ -1,13 +1,17 @@
 """What promoting a version would change."""
 
+from collections.abc import Callable
+
 from sqlalchemy import Engine
 
 from latentscan.errors import LatentscanError
+from latentscan.isolation import scan_isolating
+from latentscan.registry.cache import cached_copy
 from latentscan.registry.mirror import register
 from latentscan.registry.versions import Registry
 from latentscan.settings import Settings
 from latentscan.store.comparison import Comparison, compare, sample_texts
-from latentscan.worker.loading import Source, Watch
+from latentscan_models.assessment import Assessment
 
 DEFAULT_SAMPLE = 500
 
@@ -19,9 +23,9 @@ def diff(
     *,
     sample: int | None,
     limit: int,
-    show_progress: Watch,
+    progress: Callable[[float], None],
 ) -> Comparison:
-    """From shadow results, unless there are none or a `sample` size is given."""
+    """From shadow results, unless there are none or a `sample` size is given. `progress` is told the share scored."""
     registry = Registry(settings.bundles_url)
     release, pointer = registry.publication(version).release, registry.pointer()
     if release == pointer.active:
@@ -36,6 +40,11 @@ def diff(
             f"There is nothing to compare: no stored text has another version's verdict. "
             f"Run `latentscan bundle shadow {version}` and send documents."
         )
-    candidate = Source(settings, engine).load(release)
-    with show_progress(sum(map(len, texts.values()))) as progress:
-        return compare(engine, version, limit, candidate.score(texts, progress))
+    candidate = settings.load_scorer(cached_copy(registry, release, settings.cache_dir))
+    assessments: dict[str, Assessment] = {}
+    for findings in scan_isolating(candidate, texts):
+        for content_hash, fault in findings.faults.items():
+            raise LatentscanError(f"{version} cannot score the stored text {content_hash}. {fault.cause()}")
+        assessments |= findings.assessments
+        progress(len(assessments) / len(texts))
+    return compare(engine, version, limit, assessments)

@@ -23,7 +23,7 @@ class Release(BaseModel, frozen=True):
     digest: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]  # of the manifest, which holds the other checksums
 
 
-class Change(BaseModel, frozen=True):
+class Event(BaseModel, frozen=True):
     at: datetime
     by: str
     action: Action
@@ -37,7 +37,7 @@ class Pointer(BaseModel, frozen=True):
     shadow: Release | None = None
     shadow_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     earlier: tuple[Release, ...] = ()  # what rollbacks restore, the last first
-    history: tuple[Change, ...] = ()
+    history: tuple[Event, ...] = ()
 
     @property
     def changed_at(self) -> datetime:
@@ -78,11 +78,11 @@ class Pointer(BaseModel, frozen=True):
         # Times order the pointers, so they must rise even when an operator's clock is behind.
         at = max(datetime.now(UTC), self.changed_at + timedelta(microseconds=1))
         replaced_version = replaced.version if replaced else None
-        change = Change(at=at, by=operator(), action=action, version=release.version, replaced=replaced_version)
+        change = Event(at=at, by=whoami(), action=action, version=release.version, replaced=replaced_version)
         return self.model_copy(update={**fields, "history": (*self.history, change)})
 
 
-def operator() -> str:
+def whoami() -> str:
     try:
         user = getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name

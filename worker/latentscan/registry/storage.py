@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ class RegistryUnreachable(LatentscanError):
     pass
 
 
-class Conflict(LatentscanError):
+class LostRace(LatentscanError):
     """Someone else wrote first."""
 
 
@@ -32,19 +33,21 @@ class Storage(Protocol):
     def write(self, key: str, content: bytes) -> None: ...
 
     def swap(self, key: str, content: bytes, expected_tag: str | None) -> None:
-        """Write only if the key still has this tag (None: is still absent); otherwise raise Conflict."""
+        """Write only if the key still has this tag (None: is still absent); otherwise raise LostRace."""
 
     def names(self, folder: str) -> list[str]: ...
 
 
 def open_storage(url: str) -> Storage:
-    scheme, separator, rest = url.partition("://")
-    if not separator:
-        return Folder(Path(url).expanduser().absolute())
-    if scheme.lower() != "s3":
-        raise LatentscanError("LATENTSCAN_BUNDLES_URL must be s3://bucket/prefix or the path of a folder.")
-    bucket, _, prefix = rest.partition("/")
-    return Bucket(bucket, prefix.strip("/"))
+    """A refusal never quotes the URL, and a URL that is accepted holds no secret, so it may be printed."""
+    if found := re.fullmatch(r"(?i:s3)://([\w.-]+)(/[^?]*)?", url):
+        return Bucket(found[1], (found[2] or "").strip("/"))
+    if "://" in url or re.match(r"[^/]*:.*@", url):
+        raise LatentscanError(
+            "LATENTSCAN_BUNDLES_URL must be s3://bucket/prefix or the path of a folder, with no credentials in it. "
+            "Give those as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    return Folder(Path(url).expanduser().absolute())
 
 
 class Folder:
@@ -80,7 +83,7 @@ class Folder:
             fcntl.flock(lock, fcntl.LOCK_EX)
             found = self.read(key)
             if (found.tag if found else None) != expected_tag:
-                raise Conflict(key)
+                raise LostRace(key)
             self.write(key, content)
 
     def names(self, folder: str) -> list[str]:
@@ -113,7 +116,7 @@ class Bucket:
         # Not empty: after an empty PUT, some releases of boto3 give its status to the next request too.
         key, content = "conditional-write-check", b"check"
         self._put(key, content)
-        if self._put(key, content, IfNoneMatch="*") or self._put(key, content, IfMatch=f'"{"0" * 32}"'):
+        if self._put(key, content, IfNoneMatch="*") or self._put_if_match(key, content, "0" * 32):
             raise LatentscanError(
                 "This S3 server ignores conditional writes (If-Match, If-None-Match), so it cannot hold a registry. "
                 "Use one that honours them, or a folder."
@@ -129,17 +132,22 @@ class Bucket:
         self._put(key, content)
 
     def swap(self, key: str, content: bytes, expected_tag: str | None) -> None:
-        if self._put(key, content, **({"IfMatch": expected_tag} if expected_tag else {"IfNoneMatch": "*"})):
+        if self._put_if_match(key, content, expected_tag) if expected_tag else self._put(key, content, IfNoneMatch="*"):
             return
         found = self.read(key)
         if not found or found.content != content:  # equal: boto3 repeated a write whose answer was lost
-            raise Conflict(key)
+            raise LostRace(key)
 
     def names(self, folder: str) -> list[str]:
         prefix = f"{self._prefix}{folder}/"
         with self._explained():
             pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=prefix)
             return [item["Key"].removeprefix(prefix) for page in pages for item in page.get("Contents", [])]
+
+    def _put_if_match(self, key: str, content: bytes, tag: str) -> bool:
+        """The standard quotes the tag, and Ceph and Spaces match it only without quotes. Both tries are conditional."""
+        bare = tag.strip('"')
+        return self._put(key, content, IfMatch=f'"{bare}"') or self._put(key, content, IfMatch=bare)
 
     def _put(self, key: str, content: bytes, **condition: Any) -> bool:
         with self._explained():
@@ -157,5 +165,6 @@ class Bucket:
 
         try:
             yield
-        except (BotoCoreError, ClientError) as error:
-            raise RegistryUnreachable(f"Cannot use the registry s3://{self._bucket}/{self._prefix}: {error}") from error
+        except (BotoCoreError, ClientError, ValueError) as error:  # ValueError: of an endpoint that is no URL
+            cause = re.sub(r"(//|endpoint: )\S*@", r"\1***@", str(error))  # AWS_ENDPOINT_URL may hold a login
+            raise RegistryUnreachable(f"Cannot use the registry s3://{self._bucket}/{self._prefix}: {cause}") from None

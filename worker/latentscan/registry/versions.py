@@ -16,13 +16,13 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from latentscan.errors import LatentscanError
-from latentscan.registry.pointer import VERSION_PATTERN, Change, Pointer, Release, operator
-from latentscan.registry.storage import Conflict, open_storage
+from latentscan.registry.pointer import VERSION_PATTERN, Event, Pointer, Release, whoami
+from latentscan.registry.storage import LostRace, open_storage
 from latentscan_models.bundle.manifest import MANIFEST_FILE, Manifest, verify
 from latentscan_models.errors import BundleError
 
 POINTER_KEY = "pointer.json"
-Record = TypeVar("Record", bound=BaseModel)
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class Publication(BaseModel, frozen=True):
@@ -53,7 +53,7 @@ class Registry:
         publication = Publication(
             release=Release(version=version, digest=digest_of(files[MANIFEST_FILE])),
             at=datetime.now(UTC),
-            by=operator(),
+            by=whoami(),
             backbone=manifest.backbone.name,
             false_alarm_rate=manifest.calibration.false_alarm_rate,
         )
@@ -65,7 +65,7 @@ class Registry:
             self._storage.write(_file_key(publication.release, name), content)
         try:
             self._storage.swap(_version_key(version), _encode(publication), expected_tag=None)
-        except Conflict:
+        except LostRace:
             raise taken from None
         return publication.release
 
@@ -82,8 +82,8 @@ class Registry:
         with ThreadPoolExecutor(10) as pool:  # as many as boto3 keeps connections
             return sorted(pool.map(self.publication, versions), key=lambda publication: publication.at)
 
-    def history(self) -> list[Change]:
-        published = [Change(at=p.at, by=p.by, action="publish", version=p.release.version) for p in self.publications()]
+    def history(self) -> list[Event]:
+        published = [Event(at=p.at, by=p.by, action="publish", version=p.release.version) for p in self.publications()]
         return sorted([*published, *self.pointer().history], key=lambda change: change.at)
 
     def pointer(self) -> Pointer:
@@ -97,8 +97,8 @@ class Registry:
             self._storage.prepare_to_write()
             try:
                 self._storage.swap(POINTER_KEY, _encode(after), tag)
-            except Conflict:
-                raise Conflict(
+            except LostRace:
+                raise LostRace(
                     "Someone else changed the registry at the same moment, so your change was not made. "
                     "See `latentscan bundle history`."
                 ) from None
@@ -122,7 +122,7 @@ class Registry:
         (folder / name).write_bytes(blob.content)
         return blob.content
 
-    def _read(self, key: str, kind: type[Record]) -> tuple[Record | None, str | None]:
+    def _read(self, key: str, kind: type[Model]) -> tuple[Model | None, str | None]:
         blob = self._storage.read(key)
         try:
             return (kind.model_validate_json(blob.content), blob.tag) if blob else (None, None)

@@ -1,14 +1,9 @@
-"""From a release to a detector that is known to score."""
-
-from __future__ import annotations
+"""From a release to a scorer that is known to work."""
 
 import threading
-from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Engine
 
@@ -18,39 +13,27 @@ from latentscan.registry.mirror import register
 from latentscan.registry.pointer import Pointer, Release
 from latentscan.registry.versions import Registry, digest_of
 from latentscan.settings import Settings
-from latentscan_models.assessment import Assessment
 from latentscan_models.bundle.manifest import MANIFEST_FILE, locate, verify
 from latentscan_models.errors import DetectorError
-
-if TYPE_CHECKING:
-    from latentscan_models.scoring.detector import Detector
-
-Progress = Callable[[int], None]
-# Wraps the scoring of that many characters.
-Watch = Callable[[int], AbstractContextManager[Progress]]
+from latentscan_models.scorer import Scorer
 
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
     release: Release
-    detector: Detector
+    scorer: Scorer
 
-    def score(self, texts: Mapping[str, str], progress: Progress | None = None) -> dict[str, Assessment]:
-        """Assessments under the keys of `texts`."""
-        keys, found = list(texts), {}
-        for step in self.detector.scan(list(texts.values())):
-            found |= {keys[index]: assessment for index, assessment in step.finished.items()}
-            if progress:
-                progress(step.characters)
-        return found
+    @property
+    def version(self) -> str:
+        return self.release.version
 
-    def probe(self, progress: Progress | None = None) -> None:
+    def probe(self) -> None:
         """Raises if the model fails even on a harmless line, so that no document is blamed for it."""
-        self.score({"": "The meeting is at noon."}, progress)
+        list(self.scorer.scan(["The meeting is at noon."]))
 
 
-class Source:
-    """The configured registry or, only where none is configured, the shipped default."""
+class Loader:
+    """Loads from the configured registry or, only where none is configured, the shipped default."""
 
     def __init__(self, settings: Settings, engine: Engine) -> None:
         self._settings = settings
@@ -68,10 +51,9 @@ class Source:
         return self._shipped
 
     def load(self, release: Release, reuse: Loaded | None = None) -> Loaded:
-        """Takes the backbone of `reuse` where that is the same one."""
+        """Takes the backbones of `reuse` where they are the same."""
         register(self._engine, release)
-        detector = self._settings.load_scorer(self._folder_of(release), reuse.detector if reuse else None)
-        bundle = Loaded(release, detector)
+        bundle = Loaded(release, self._settings.load_scorer(self._folder_of(release), reuse.scorer if reuse else None))
         bundle.probe()
         return bundle
 
@@ -92,8 +74,6 @@ class Source:
         return cached_copy(self._registry, release, self._settings.cache_dir) if self._registry else locate("default")
 
 
-def explain(error: Exception, *, trusted: bool = False) -> str:
-    """A library's message may quote its input, so it is given only where `trusted` says that this was no document."""
-    if isinstance(error, LatentscanError | DetectorError):
-        return str(error)
-    return f"{type(error).__name__}: {error}" if trusted else type(error).__name__
+def loading_failure(error: Exception) -> str:
+    """No document is involved in loading, so a library's message may be shown."""
+    return str(error) if isinstance(error, LatentscanError | DetectorError) else f"{type(error).__name__}: {error}"

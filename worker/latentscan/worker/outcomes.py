@@ -1,68 +1,59 @@
-"""What became of a batch's texts, and the writing of it."""
+"""Storing what became of a batch's entries, and counting it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-import structlog
 from sqlalchemy import Engine
 
 from latentscan.document import Document
 from latentscan.queue.entry import Entry
 from latentscan.store.errors import RowsRefused
 from latentscan.store.writes import Delivery, write_batch
-from latentscan_models.assessment import Assessment
+from latentscan.worker.context import Context
+from latentscan.worker.loading import Loaded
+from latentscan.worker.scoring import Scores
 
-log = structlog.get_logger()
 
+def write_outcomes(context: Context, engine: Engine, bundle: Loaded, entries: Sequence[Entry], scores: Scores) -> None:
+    def write(deliveries: list[Delivery]) -> None:
+        hashes = {delivery.content_hash for delivery in deliveries if delivery.error is None}
+        assessments = {key: scores.assessments[key] for key in hashes & scores.assessments.keys()}
+        write_batch(engine, bundle.version, deliveries, assessments, context.settings.keep_text)
 
-class Outcomes:
-    def __init__(self, engine: Engine, version: str, keep_text: bool) -> None:
-        self.assessments: dict[str, Assessment] = {}
-        self._errors: dict[str, str] = {}
-        self._engine = engine
-        self._version = version
-        self._keep_text = keep_text
-
-    def fail(self, hashes: Iterable[str], cause: str) -> None:
-        for content_hash in hashes:
-            log.error("document failed", content_hash=content_hash)
-            self._errors[content_hash] = cause
-
-    def hashes(self) -> set[str]:
-        return {*self.assessments, *self._errors}
-
-    def count_errors(self, entries: Sequence[Entry]) -> int:
-        return sum(entry.content_hash in self._errors or not isinstance(entry.document, Document) for entry in entries)
-
-    def write(self, entries: Sequence[Entry]) -> None:
+    def write_isolating(deliveries: list[Delivery]) -> None:
         """A row that Postgres refuses fails its whole statement, so it is found and stored as a bare error."""
         try:
-            self._write([self._delivery(entry) for entry in entries])
+            write(deliveries)
         except RowsRefused as refusal:
-            if len(entries) == 1:
-                bare = replace(self._delivery(entries[0]), source=None, metadata={}, locations=(), error=str(refusal))
-                self._write([bare])
+            if len(deliveries) == 1:
+                write([replace(deliveries[0], source=None, metadata={}, locations=(), error=str(refusal))])
             else:
-                self.write(entries[: len(entries) // 2])
-                self.write(entries[len(entries) // 2 :])
+                write_isolating(deliveries[: len(deliveries) // 2])
+                write_isolating(deliveries[len(deliveries) // 2 :])
 
-    def _write(self, deliveries: list[Delivery]) -> None:
-        hashes = {delivery.content_hash for delivery in deliveries if delivery.error is None}
-        assessments = {content_hash: self.assessments[content_hash] for content_hash in hashes & set(self.assessments)}
-        write_batch(self._engine, self._version, deliveries, assessments, keep_text=self._keep_text)
+    deliveries = [_delivery(entry, scores) for entry in entries]
+    write_isolating(deliveries)
+    context.activity.add(
+        documents=len(deliveries),
+        errors=sum(delivery.error is not None for delivery in deliveries),
+        scored=len(scores.assessments),
+        flagged=sum(assessment.injected for assessment in scores.assessments.values()),
+        tokens=sum(assessment.tokens for assessment in scores.assessments.values()),
+    )
 
-    def _delivery(self, entry: Entry) -> Delivery:
-        document = entry.document
-        return Delivery(
-            namespace=document.namespace,
-            id=document.id,
-            content_hash=entry.content_hash,
-            text=document.text if isinstance(document, Document) else entry.dump,
-            sequence=entry.sequence,
-            enqueued_at=entry.enqueued_at,
-            source=document.source,
-            metadata=document.metadata,
-            locations=document.locations if isinstance(document, Document) else (),
-            error=self._errors.get(entry.content_hash) if isinstance(document, Document) else document.error,
-            malformed=not isinstance(document, Document),
-        )
+
+def _delivery(entry: Entry, scores: Scores) -> Delivery:
+    document = entry.document
+    return Delivery(
+        namespace=document.namespace,
+        id=document.id,
+        content_hash=entry.content_hash,
+        text=document.text if isinstance(document, Document) else entry.dump,
+        sequence=entry.sequence,
+        enqueued_at=entry.enqueued_at,
+        source=document.source,
+        metadata=document.metadata,
+        locations=document.locations if isinstance(document, Document) else (),
+        error=scores.errors.get(entry.content_hash) if isinstance(document, Document) else document.error,
+        malformed=not isinstance(document, Document),
+    )

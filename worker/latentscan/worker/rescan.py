@@ -1,47 +1,57 @@
-"""One step of a rescan: lease a batch of stored texts, score it, store the verdicts."""
+"""A rescan's job: lease a batch of stored texts, score it, store the verdicts."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 
 from sqlalchemy import Engine
 
 from latentscan.errors import LatentscanError
-from latentscan.settings import Settings
 from latentscan.store import rescans
-from latentscan.worker.loading import Loaded, Watch, explain
+from latentscan.worker.context import Job
+from latentscan.worker.scoring import Scoring
 
 
-def rescan_batch(engine: Engine, settings: Settings, bundle: Loaded, watch: Watch, *, shadow: bool) -> bool:
-    """False if nothing waited. A text that fails keeps its earlier verdict, and its failure is recorded."""
-    target = rescans.Target(bundle.release.version, shadow)
-    lease = timedelta(seconds=settings.claim_seconds)
-    texts = rescans.claim(engine, target, settings.batch_bytes, lease)
-    if not texts:
-        return texts is not None
-    renewed_at = time.monotonic()
+@dataclass
+class Rescanning:
+    engine: Engine
+    scoring: Scoring
+    shadow: bool = False
 
-    def renew_and_report(characters: int) -> None:
-        nonlocal renewed_at
-        if time.monotonic() - renewed_at > settings.claim_seconds / 3:
-            rescans.renew(engine, target, texts, lease)
-            renewed_at = time.monotonic()
-        progress(characters)
+    def take(self) -> Job | None:
+        """None if nothing waits."""
+        texts = rescans.claim(self.engine, self._target, self.scoring.context.settings.batch_bytes, self._lease)
+        return None if texts is None else self._rescan(texts)
 
-    try:
-        with watch(sum(map(len, texts.values()))) as progress:
-            assessments = bundle.score(texts, renew_and_report)
-    except BaseException as error:
-        if isinstance(error, LatentscanError) or not isinstance(error, Exception):  # an outage or a shutdown
+    def _rescan(self, texts: Mapping[str, str]) -> Job:
+        """A text that fails keeps its earlier verdict, and its failure is recorded."""
+        scoring = self.scoring
+        # A text that a worker has left behind is leased alone.
+        own_suspect = next(iter(texts)) if len(texts) == 1 and not scoring.suspect else None
+        scoring.suspect = scoring.suspect or own_suspect
+        renewed_at = time.monotonic()
+        try:
+            for pause in scoring.steps(texts):
+                yield pause
+                if time.monotonic() - renewed_at > self._lease.total_seconds() / 3:
+                    rescans.renew(self.engine, self._target, texts, self._lease)
+                    renewed_at = time.monotonic()
+        except (GeneratorExit, LatentscanError):  # a shutdown or an outage
             with suppress(LatentscanError):
-                rescans.release(engine, target, texts, blame=False)
+                rescans.release(self.engine, self._target, texts, blame=False)
             raise
-        if len(texts) == 1:
-            with watch(0) as progress:
-                bundle.probe(progress)
-            rescans.fail(engine, target, texts, explain(error))
-        else:
-            rescans.release(engine, target, texts, blame=True)
-    else:
-        rescans.finish(engine, target, assessments)
-    return True
+        for content_hash, cause in scoring.scores.errors.items():
+            rescans.fail(self.engine, self._target, [content_hash], cause)
+        rescans.finish(self.engine, self._target, scoring.scores.assessments)
+        if own_suspect:
+            scoring.context.deaths.close_case(own_suspect)
+
+    @property
+    def _target(self) -> rescans.Target:
+        return rescans.Target(self.scoring.bundle.version, self.shadow)
+
+    @property
+    def _lease(self) -> timedelta:
+        return timedelta(seconds=self.scoring.context.settings.claim_seconds)

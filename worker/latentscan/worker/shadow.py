@@ -1,28 +1,24 @@
 """A candidate bundle beside the active one. All that it does alone, it does on a thread that nobody waits for."""
 
-import fcntl
-import os
 import queue
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from tempfile import mkstemp
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from typing import NamedTuple, Self
 
 from sqlalchemy import Engine
 
-from latentscan.errors import LatentscanError
-from latentscan.monitoring.activity import Activity
+from latentscan.errors import LatentscanError, QueueUnavailable
 from latentscan.registry.pointer import Pointer, Release
-from latentscan.settings import Settings
 from latentscan.store.writes import write_verdicts
-from latentscan.worker.loading import Loaded, Progress, Source, explain
-from latentscan.worker.rescan import rescan_batch
+from latentscan.worker.context import TICK_SECONDS, Context, Job
+from latentscan.worker.deaths import Evidence
+from latentscan.worker.loading import Loaded, Loader, loading_failure
+from latentscan.worker.rescan import Rescanning
+from latentscan.worker.scoring import Scoring
 from latentscan_models.assessment import Assessment
 
 MAX_WAITING_BATCHES = 64
-MAX_DEATHS = 2  # one may be chance
 RETRY_LOADING_SECONDS = 30
 
 
@@ -35,12 +31,8 @@ class Assignment(NamedTuple):
     def of(cls, pointer: Pointer) -> Self | None:
         if pointer.shadow is None:
             return None
-        times_set = sum(change.action == "shadow" for change in pointer.history)
+        times_set = sum(event.action == "shadow" for event in pointer.history)
         return cls(pointer.shadow, pointer.shadow_share, f"{pointer.shadow.digest}-{times_set}")
-
-
-class Stopped(BaseException):
-    pass
 
 
 def in_share(content_hash: str, share: float) -> bool:
@@ -49,21 +41,14 @@ def in_share(content_hash: str, share: float) -> bool:
 
 
 class Shadow:
-    def __init__(
-        self,
-        assignment: Assignment,
-        active: Loaded,
-        source: Source,
-        settings: Settings,
-        engine: Engine,
-        activity: Activity,
-    ) -> None:
+    """A shadow that exhausts memory takes the active bundle down with it, so all its work is a suspect's."""
+
+    def __init__(self, assignment: Assignment, active: Loaded, loader: Loader, context: Context, engine: Engine):
         self.assignment = assignment
         self.active = active
         self.bundle: Loaded | None = None
-        self.shares_forward_pass = False
-        self._source, self._settings, self._engine, self._activity = source, settings, engine, activity
-        self._deaths = DeathCount(settings.cache_dir / "shadows" / assignment.key)
+        self.beside: Loaded | None = None  # the bundle, while it shares the active one's forward pass
+        self._loader, self._context, self._engine = loader, context, engine
         self._waiting: queue.Queue[tuple[Mapping[str, str], Mapping[str, Assessment]]]
         self._waiting = queue.Queue(MAX_WAITING_BATCHES)
         self._stopping = threading.Event()
@@ -77,105 +62,86 @@ class Shadow:
             try:
                 self._waiting.put_nowait((chosen, assessments))
             except queue.Full:
-                self._activity.add(shadow_skipped=len(chosen) + len(assessments))
+                self._context.activity.add(shadow_skipped=len(chosen) + len(assessments))
 
-    def failed_beside_active(self, error: Exception) -> None:
+    def failed_beside_active(self) -> None:
         """Each such failure costs the active bundle a second pass, so from now on the shadow scores apart."""
-        self.shares_forward_pass = False
-        self._report(error)
+        self.beside = None
+        self._report("It broke the forward pass that it shared, so it now scores apart.")
 
     def stop(self, wait_seconds: float = 0) -> None:
         self._stopping.set()
-        self._deaths.excuse()
-        self._activity.solved("shadow")
+        self._context.activity.solved("shadow")
         self._thread.join(wait_seconds)
 
     def _run(self) -> None:
-        with suppress(Stopped):
-            while not self._stopping.is_set():
-                try:
-                    self._work(self.bundle or self._load())
-                except Exception as error:
-                    self._report(error)
-                    self._stopping.wait(self._settings.bundle_poll_seconds if self.bundle else RETRY_LOADING_SECONDS)
+        while not self._stopping.is_set():
+            try:
+                self._work(self.bundle or self._load())
+            except Exception as error:
+                with suppress(QueueUnavailable):  # the process has survived it
+                    self._context.deaths.cross_out(self.assignment.key)
+                is_safe_to_show = self.bundle is None or isinstance(error, LatentscanError)
+                self._report(loading_failure(error) if is_safe_to_show else type(error).__name__)
+                poll_seconds = self._context.settings.bundle_poll_seconds
+                self._stopping.wait(poll_seconds if self.bundle else RETRY_LOADING_SECONDS)
 
     def _load(self) -> Loaded:
-        if self._deaths.count() >= MAX_DEATHS:
-            raise LatentscanError("Workers on this host died while running it. Set it as the shadow again to retry.")
-        with self._deaths.watching():
-            bundle = self._source.load(self.assignment.release, reuse=self.active)
+        deaths, evidence = self._context.deaths, self._unless_convicted()
+        while not self._context.may_try(evidence):
+            if self._stopping.wait(TICK_SECONDS):
+                raise LatentscanError("It was stopped.")
+        deaths.note_alive()
+        deaths.sign(self.assignment.key)
+        bundle = self._loader.load(self.assignment.release, reuse=self.active)
+        deaths.cross_out(self.assignment.key)
+        self.beside = bundle if self.active.scorer.shares_forward_pass(bundle.scorer) else None
         self.bundle = bundle
-        self.shares_forward_pass = self.active.detector.shares_forward_pass(bundle.detector)
         self._solved()
         return bundle
 
     def _work(self, bundle: Loaded) -> None:
-        try:
-            texts, assessments = self._waiting.get(timeout=self._settings.bundle_poll_seconds)
-        except queue.Empty:
-            texts, assessments = {}, {}
-        if texts:
-            with self._watch() as progress:
-                assessments = {**assessments, **bundle.score(texts, progress)}
-        if assessments:
-            with self._engine.begin() as connection:
-                write_verdicts(connection, bundle.release.version, assessments, shadow=True)
-            self._activity.add(shadow_scored=len(assessments))
-            self._solved()
-        while self._waiting.empty() and self._activity.is_idle() and not self._stopping.is_set():
-            if not rescan_batch(self._engine, self._settings, bundle, self._watch, shadow=True):
+        with suppress(queue.Empty):
+            self._score(bundle, *self._waiting.get(timeout=self._context.settings.bundle_poll_seconds))
+        while self._waiting.empty() and self._context.activity.is_idle() and not self._stopping.is_set():
+            job = Rescanning(self._engine, self._scoring(bundle), shadow=True).take()
+            if job is None:
                 break
+            self._finish(job)
 
-    @contextmanager
-    def _watch(self, _characters: int = 0) -> Iterator[Progress]:
-        with self._deaths.watching():
-            yield self._check_stop
+    def _score(self, bundle: Loaded, texts: Mapping[str, str], shared: Mapping[str, Assessment]) -> None:
+        scoring = self._scoring(bundle)
+        self._finish(scoring.steps(texts))
+        if assessments := {**shared, **scoring.scores.assessments}:
+            with self._engine.begin() as connection:
+                write_verdicts(connection, bundle.version, assessments, shadow=True)
+            self._context.activity.add(shadow_scored=len(assessments))
+            self._solved()
+        if scoring.scores.errors:  # the cause may quote the text, so it is only in the log, without its message
+            self._report("It could not score some texts; the worker's log has the causes.")
 
-    def _check_stop(self, _characters: int) -> None:
-        if self._stopping.is_set():
-            raise Stopped
+    def _scoring(self, bundle: Loaded) -> Scoring:
+        self._unless_convicted()
+        return Scoring(self._context, bundle, suspect=self.assignment.key)
 
-    def _report(self, error: Exception) -> None:
+    def _unless_convicted(self) -> Evidence:
+        evidence = self._context.deaths.evidence(self.assignment.key)
+        if conviction := evidence.conviction("running it"):
+            self.beside = None
+            raise LatentscanError(f"{conviction} Set it as the shadow again to retry.")
+        return evidence
+
+    def _finish(self, job: Job) -> None:
+        with closing(job):
+            for pause in job:
+                if self._stopping.wait(pause):
+                    return
+
+    def _report(self, cause: str) -> None:
         if not self._stopping.is_set():
-            self._activity.add(shadow_failures=1)
-            cause = explain(error, trusted=self.bundle is None)
-            self._activity.report("shadow", f"The shadow {self.assignment.release.version} failed: {cause}")
+            self._context.activity.add(shadow_failures=1)
+            self._context.activity.report("shadow", f"The shadow {self.assignment.release.version} failed: {cause}")
 
     def _solved(self) -> None:
         if not self._stopping.is_set():
-            self._activity.solved("shadow")
-
-
-class DeathCount:
-    """A shadow that exhausts memory takes the active bundle down with it, and would again after each restart.
-
-    A locked file marks risky work. A file that is there but not locked was left by a process that died.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._marker: Path | None = None
-
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        descriptor, name = mkstemp(dir=self._folder)
-        self._marker = Path(name)
-        with os.fdopen(descriptor) as marker:
-            fcntl.flock(marker, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                self.excuse()
-
-    def excuse(self) -> None:
-        if self._marker:
-            self._marker.unlink(missing_ok=True)
-
-    def count(self) -> int:
-        deaths = 0
-        for path in self._folder.glob("*"):
-            with suppress(OSError), path.open() as marker:
-                fcntl.flock(marker, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                deaths += 1
-        return deaths
+            self._context.activity.solved("shadow")

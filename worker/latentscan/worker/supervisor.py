@@ -1,7 +1,6 @@
 """Keeps the scoring process running. It imports no model, so that nothing a document does can end it."""
 
 import os
-import secrets
 import signal
 import socket
 import subprocess
@@ -17,6 +16,7 @@ from latentscan.queue import Queue
 from latentscan.queue.claims import Claims
 from latentscan.settings import Settings
 from latentscan.worker import EXIT_BROKEN, EXIT_REFUSED
+from latentscan.worker.deaths import Deaths, new_process_name
 
 log = structlog.get_logger()
 
@@ -27,29 +27,31 @@ CHECK_SECONDS = 0.1
 
 class Supervisor:
     def __init__(self, settings: Settings) -> None:
-        settings.required("database_url")
+        if settings.worker_only != "extract":
+            settings.required("database_url")
         self._settings = settings
-        self._consumer = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
-        self._claims = Claims(Queue(settings), self._consumer)
+        self._node = f"latentscan-{os.getpid()}@{socket.gethostname()}"
+        self._queue = Queue(settings)
         self._stop_requested = False
 
     def run(self) -> int:
-        """Returns the exit status once SIGTERM or Ctrl-C has stopped the process, or the process refuses to run."""
+        """Returns the exit status once the process has been asked to stop, or refuses to run."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._request_stop)
         while not self._stop_requested:
-            started = time.monotonic()
-            status, hang_report = self._run_process()
+            started, name = time.monotonic(), new_process_name()
+            status, hang_report = self._run_process(name)
             orderly = status in (0, EXIT_REFUSED) or self._stop_requested
-            cause = "" if orderly else _cause_of_death(status, hang_report)
+            cause = None if orderly else _cause_of_death(status, hang_report)
             with suppress(QueueUnavailable):  # then the claims lapse by themselves
-                self._claims.release(cause)
+                Deaths(self._queue, name).note_end(cause)
+                Claims(self._queue, name).release()
             if status == EXIT_REFUSED:
                 return EXIT_REFUSED
-            if cause:
-                log.error("scoring process died; starting another", cause=cause, **_stacks(hang_report))
-            if not self._stop_requested:
-                time.sleep(max(started + RESTART_SECONDS - time.monotonic(), 0))
+            if orderly:
+                break
+            log.error("scoring process died; starting another", cause=cause, **_stacks(hang_report))
+            time.sleep(max(started + RESTART_SECONDS - time.monotonic(), 0))
         log.info("worker stopped")
         return 0
 
@@ -57,10 +59,10 @@ class Supervisor:
         self._stop_requested = True
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends us, and so the process, at once
 
-    def _run_process(self) -> tuple[int, str]:
+    def _run_process(self, name: str) -> tuple[int, str]:
         with tempfile.TemporaryFile("w+") as hang_report:
             # -P: a module in the working directory must not stand in for a library.
-            command = [sys.executable, "-P", "-m", "latentscan.worker", self._consumer, str(hang_report.fileno())]
+            command = [sys.executable, "-P", "-m", "latentscan.worker", self._node, name, str(hang_report.fileno())]
             # The process ends when its standard input closes, so it never outlives us.
             with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[hang_report.fileno()]) as process:
                 while process.poll() is None and not self._stop_requested:

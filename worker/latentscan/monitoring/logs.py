@@ -1,4 +1,4 @@
-"""The worker's log. It never holds document text, so an exception from a library is logged without its message."""
+"""The log. It never holds document text, so an exception from a library is logged without its message."""
 
 import logging
 import sys
