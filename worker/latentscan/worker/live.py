@@ -13,7 +13,7 @@ from latentscan.store.writes import scored_hashes
 from latentscan.worker.context import Context, Job
 from latentscan.worker.follower import Follower
 from latentscan.worker.outages import OUTAGES
-from latentscan.worker.outcomes import write_outcomes
+from latentscan.worker.outcomes import Outcomes
 from latentscan.worker.scoring import Scoring
 from latentscan.worker.shadow import Shadow
 from latentscan.worker.watchdog import Watchdog
@@ -49,7 +49,7 @@ class Live:
             try:
                 known = scored_hashes(self.engine, scoring.bundle.version, list(texts))
                 yield from scoring.steps({key: text for key, text in texts.items() if key not in known})
-                write_outcomes(self.context, self.engine, scoring.bundle, entries, scoring.scores)
+                Outcomes(self.context, self.engine, scoring.bundle.version, scoring.scores).store(entries)
                 break
             except OUTAGES as outage:
                 patience.wait_after(outage)
