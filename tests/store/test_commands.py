@@ -125,7 +125,7 @@ def test_show_prints_the_passage_in_context_the_layers_and_the_history(store, ru
     store.send(id, "first draft", error="it hung")
     store.send(id, text, True, span=Passage(510, 518, "base64"), locations=[(0, "page 1")])
     store.score("v2", text, False, shadow=True)
-    run("review", "a.txt", "clean", "--reviewer", "kim", "--note", "a quotation")
+    run("review", "a.txt", "clean", "--hash", content_hash(text)[:12], "--reviewer", "kim", "--note", "a quotation")
 
     shown = run("show", "a.txt").out
     assert "page 1 · characters 510 to 518 · disguise: base64\n  │ …xxx" in shown
@@ -198,7 +198,7 @@ def test_the_report_has_the_flag_rate_of_each_period_and_says_what_it_leaves_out
     execute(database_url, "UPDATE latentscan.documents SET processed_at = '2027-01-09 10:00Z' WHERE id > 'id3'")
     run("report", "--out", page, "--limit", 2)
     html = LexborHTMLParser(page.read_text())
-    bars = [title.text() for title in html.css("rect title")]
+    bars = [title.text() for title in html.css(".rates title")]
     assert bars == ["2027-01-01 00:00: 1 of 4 (25.00%)", "2027-01-09 00:00: 2 of 2 (100.00%)"]
     assert [name.text() for name in html.css("h3")] == ["id4", "id5"]
     assert [mark.text() for mark in html.css("mark")] == ["text 4"]
@@ -214,7 +214,7 @@ def test_hostile_fields_stay_text_in_the_report(run, tmp_path, in_browser):
     html = LexborHTMLParser(as_chromium_builds_it(page) if in_browser else page.read_text())
     assert html.css("script, img, a, link, iframe") == []
     assert html.css_first("title").text() == "latentscan: flagged documents"
-    assert html.css_first("mark").text().startswith("\\x00\\ud800</pre></title>\"'><script>")
+    assert html.css_first("mark").text().startswith("U+0000 U+D800</pre></title>\"'><script>")
     assert not re.search("[\x1b\u202e]", html.text())
 
 

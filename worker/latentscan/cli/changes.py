@@ -1,35 +1,66 @@
+from __future__ import annotations
+
 import json
-from typing import Annotated
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from latentscan.cli import selecting
-from latentscan.cli.output import JsonOption, escape
+from latentscan.cli.output import JsonOption
+from latentscan.service.wording import escape
+
+if TYPE_CHECKING:
+    from latentscan.service.feed import Change
 
 commands = typer.Typer()
+
+HEADING = f"{'CHANGE':>16}  TIME (UTC)           VERDICT    CAUSE     DOCUMENT"
 
 
 @commands.command()
 def changes(
+    *,
     after: Annotated[int, typer.Option(min=0, help="The number of the last change that you have handled.")] = 0,
     since: selecting.Since = None,
     namespace: selecting.InNamespace = None,
     limit: Annotated[int | None, typer.Option(min=1, help="At most this many. Default: all.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep printing changes as they happen.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """List documents whose text or verdict changed, oldest first. Resume with --after and you miss none."""
-    from latentscan.store import feed
+    from latentscan.service import feed
 
-    count = 0
-    for each in feed.changes(selecting.database(), after, since=since, namespace=namespace, limit=limit):
-        if as_json:
-            print(json.dumps(each._asdict() | {"changed_at": each.changed_at.isoformat()}))
-            continue
-        if not count:
-            typer.secho("    CHANGE  TIME (UTC)           VERDICT    CAUSE    DOCUMENT", bold=True)
-        name = each.id + f"  (namespace {each.namespace})" * (each.namespace != "default")
-        time = f"{each.changed_at:%Y-%m-%d %H:%M:%S}"
-        typer.echo(f"{each.change:>10}  {time}  {each.verdict:<9}  {each.cause:<7}  {escape(name)}")
-        count, after = count + 1, each.change
-    if not as_json:
-        typer.echo(f"Continue with --after {after}." if count else "No changes.", err=True)
+    engine = selecting.database()
+    found: Iterator[Change]
+    if follow:
+        found = islice(feed.follow(engine, after, since=since, namespace=namespace, on_outage=_say_waiting), limit)
+    else:
+        found = feed.changes(engine, after, since=since, namespace=namespace, limit=limit)
+    last = None
+    try:
+        for change in found:
+            if last is None and not as_json:
+                typer.secho(HEADING, bold=True)
+            print(_json_line(change) if as_json else _row(change), flush=follow)
+            last = change.change
+    finally:  # also on Ctrl-C, which is how following ends
+        if last is not None and not as_json:
+            typer.echo(f"Continue with --after {last}.", err=True)
+    if last is None and not as_json:
+        typer.echo("No changes.", err=True)
+
+
+def _json_line(change: Change) -> str:
+    return json.dumps(change._asdict() | {"changed_at": change.changed_at.isoformat()})
+
+
+def _row(change: Change) -> str:
+    name = change.id if change.namespace == "default" else f"{change.id}  (namespace {change.namespace})"
+    time = f"{change.changed_at:%Y-%m-%d %H:%M:%S}"
+    return f"{change.change:>16}  {time}  {change.verdict:<9}  {change.cause:<8}  {escape(name)}"
+
+
+def _say_waiting(error: Exception) -> None:
+    typer.echo(f"{escape(str(error))} Waiting for it to come back.", err=True)

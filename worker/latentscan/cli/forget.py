@@ -3,29 +3,36 @@ from typing import Annotated
 import typer
 
 from latentscan.cli import selecting
-from latentscan.cli.output import escape
+from latentscan.service.wording import escape
 
 commands = typer.Typer()
 
 
 @commands.command()
 def forget(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The documents to remove.", show_default=False)],
+    ids: Annotated[
+        list[str], typer.Argument(metavar="ID...", help="The documents or files to remove.", show_default=False)
+    ],
     namespace: selecting.Namespace = "default",
+    actor: selecting.Actor = None,
 ) -> None:
-    """Remove documents, their failures, and the texts, verdicts and reviews that no other document uses.
+    """Remove documents, with the texts, verdicts and reviews that no other document uses.
 
+    A file goes with all its rows, and a document with its redacted copies.
     Entries that are still queued are dropped too, which needs Redis.
     """
-    from latentscan.document import Label
+    from latentscan.document import Envelope
     from latentscan.queue import Queue
+    from latentscan.service import removal
     from latentscan.settings import Settings
-    from latentscan.store import retention
 
-    labels = [Label(id=id, namespace=namespace) for id in ids]
-    engine, queued_up_to = selecting.database(), Queue(Settings()).next_sequence()
-    for label in labels:
-        if retention.forget(engine, selecting.stored_id(engine, label.id, namespace), namespace, queued_up_to):
-            print(escape(f"Forgot {label.id}."))
+    names = [Envelope(id=id, namespace=namespace).id for id in ids]  # refuse a bad one before any is removed
+    engine, queue, actor = selecting.database(), Queue(Settings()), actor or selecting.login_name()
+    for name in names:
+        removed = removal.forget(engine, queue, selecting.stored_id(engine, name, namespace), namespace, actor=actor)
+        if removed > 1:
+            print(escape(f"Forgot {name}: {removed:,} documents."))
+        elif removed:
+            print(escape(f"Forgot {name}."))
         else:
-            print(escape(f"{label.id} is not stored in namespace {namespace}. If it is queued, it will be dropped."))
+            print(escape(f"{name} is not stored in namespace {namespace}. If it is queued, it will be dropped."))

@@ -1,11 +1,13 @@
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
+from latentscan.cli import selecting
 from latentscan.errors import LatentscanError
 
 commands = typer.Typer()
+
+IDS_NAMED = 10
 
 
 @commands.command()
@@ -17,32 +19,20 @@ def retry(
 ) -> None:
     """Queue failed documents again. Each stays an error until its new verdict is stored."""
     from latentscan.client import Client
-    from latentscan.client.sending import Resent
-    from latentscan.document import DEFAULT_NAMESPACE
-    from latentscan.store.database import COMMAND_TIMEOUT_S, connect
-    from latentscan.store.lookups import failed
-
-    not_failed, without_text = dict.fromkeys(ids or ()), []
-
-    def documents() -> Iterator[Resent]:
-        within = namespace or (DEFAULT_NAMESPACE if ids else None)
-        for failure in failed(connect(timeout_s=COMMAND_TIMEOUT_S), within, ids or ()):
-            not_failed.pop(failure.id, None)
-            if failure.text is None or failure.malformed:
-                without_text.append(failure.id)
-            else:
-                names = ("text", "id", "namespace", "source", "metadata", "locations", "sequence")
-                yield Resent(**{name: getattr(failure, name) for name in names})
+    from latentscan.service.retry import retry
 
     with Client() as client:
-        print(f"Queued {len(client.enqueue_many(documents())):,} again.")
-    problems = [
-        f"{what} ({len(which):,}): {', '.join(map(repr, which[:10]))}{', ...' if which[10:] else ''}"
-        for what, which in {
-            "No failed document has this id": list(not_failed),
-            "Enqueue these from their source, as their text was unreadable or not kept": without_text,
-        }.items()
-        if which
-    ]
+        retried = retry(selecting.database(), client, ids or (), namespace)
+    print(f"Queued {retried.queued:,} again.")
+    problems = []
+    if retried.not_failed:
+        problems.append(f"No failed document has this id {_some_of(retried.not_failed)}")
+    if retried.without_text:
+        advice = "Enqueue these from their source, as their text was unreadable or not kept"
+        problems.append(f"{advice} {_some_of(retried.without_text)}")
     if problems:
         raise LatentscanError("\n".join(problems))
+
+
+def _some_of(ids: list[str]) -> str:
+    return f"({len(ids):,}): {', '.join(map(repr, ids[:IDS_NAMED]))}{', ...' if ids[IDS_NAMED:] else ''}"

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import re
-from datetime import UTC, datetime, timedelta
+import getpass
+import os
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from latentscan.service import filters
+from latentscan.service.errors import InvalidRequest
+from latentscan_models.assessment import Kind
+
 if TYPE_CHECKING:
     from sqlalchemy import Engine
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def _moment(written: str) -> datetime:
     try:
-        if ago := re.fullmatch(r"(\d+)([smhdw])", written):
-            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-        moment = datetime.fromisoformat(written)
-    except (ValueError, OverflowError):
-        raise typer.BadParameter("give a time such as 2027-01-31, 2027-01-31T09:30+01:00, 90m, 24h or 7d") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return filters.moment(written)
+    except InvalidRequest as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 Id = Annotated[str, typer.Argument(help="The document's id, as `verdicts` prints it.", show_default=False)]
@@ -33,6 +33,7 @@ Hash = Annotated[
 ]
 InNamespace = Annotated[str | None, typer.Option(help="Only this namespace. Default: all.")]
 FromSource = Annotated[str | None, typer.Option(help="Only this source.")]
+OfKind = Annotated[Kind | None, typer.Option(help="Only documents of this kind.")]
 WithMetadata = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only documents with this metadata. Repeat for more.")
 ]
@@ -40,14 +41,16 @@ Since = Annotated[
     datetime | None,
     typer.Option(parser=_moment, metavar="TIME", help="From this time: ISO 8601 (UTC unless it says), or 24h, 7d ago."),
 ]
+Note = Annotated[str | None, typer.Option(help="Why. It is kept in the audit trail.")]
+Actor = Annotated[str | None, typer.Option("--reviewer", "--by", help="Who decided. Default: your login name.")]
 Until = Annotated[datetime | None, typer.Option(parser=_moment, metavar="TIME", help="Before this time.")]
 
 
 def metadata_pairs(written: list[str] | None) -> list[tuple[str, str]]:
-    pairs = [each.partition("=") for each in written or ()]
-    if not all(equals for _, equals, _ in pairs):
-        raise typer.BadParameter("must be KEY=VALUE", param_hint="--metadata")
-    return [(key, value) for key, _, value in pairs]
+    try:
+        return filters.metadata_pairs(written or ())
+    except InvalidRequest as error:
+        raise typer.BadParameter(str(error), param_hint="--metadata") from None
 
 
 def database() -> Engine:
@@ -56,8 +59,18 @@ def database() -> Engine:
     return connect(timeout_s=COMMAND_TIMEOUT_S)
 
 
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"
+
+
 def stored_id(engine: Engine, id: str, namespace: str) -> str:
     """A file's id is its full path, which tables print relative to this folder. Either form names the document."""
-    from latentscan.store.lookups import by_id
+    from latentscan.store.lookups import namespaces_of
 
-    return next((name for name in (id, str(Path.cwd() / id)) if by_id(engine, name, namespace)), id)
+    holders = {name: namespaces_of(engine, name) for name in (id, os.path.abspath(id), str(Path.cwd() / id))}  # noqa: PTH100
+    here = [name for name, namespaces in holders.items() if namespace in namespaces]
+    elsewhere = [name for name, namespaces in holders.items() if namespaces]
+    return [*here, *elsewhere, id][0]

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from latentscan.cli import selecting
-from latentscan.cli.excerpts import PASSAGE_CHARACTERS, excerpt_of
-from latentscan.cli.output import escape, highlight
+from latentscan.cli.output import highlight
+from latentscan.service.excerpts import PASSAGE_CHARACTERS, layers_of, passages_of
+from latentscan.service.wording import SHORT_HASH, escape
 
 if TYPE_CHECKING:
     from latentscan.result import Result
     from latentscan.store.history import Event, Record
 
 commands = typer.Typer()
-
-SHORT_HASH = 12
 
 
 @commands.command()
@@ -30,14 +29,15 @@ def show(
     """Show one document: its passages in context, per-layer scores and votes, and history."""
     from dataclasses import asdict
 
-    from latentscan.store.history import record_of
+    from latentscan.service import search
 
     engine = selecting.database()
-    record = record_of(engine, selecting.stored_id(engine, id, namespace), namespace, hash_prefix)
+    record = search.record(engine, selecting.stored_id(engine, id, namespace), namespace, hash_prefix, visible=None)
     if as_json:
         history = [asdict(event) | {"time": event.time.isoformat()} for event in record.history]
         text = {"text": record.text} if whole_text else {}
-        print(json.dumps(record.result.to_dict() | {"latest": record.latest, "history": history} | text))
+        more = {"latest": record.latest, "history": history, "passages": [asdict(each) for each in record.passages]}
+        print(json.dumps(record.result.to_dict() | more | text))
         return
     sections = (_facts(record), _text(record, whole_text), _layers(record.result), _history(record.history))
     typer.echo("\n\n".join(filter(None, map("\n".join, sections))))
@@ -46,13 +46,17 @@ def show(
 def _facts(record: Record) -> Iterator[str]:
     result = record.result
     which = "the last text processed under this id" if record.latest else "since replaced by another text"
+    why = " (by review)" if result.reviewed else " (its passages are approved)" if result.approved else ""
     facts = {
         "Document": result.id,
         "Namespace": result.namespace,
-        "Verdict": result.verdict + " (by review)" * result.reviewed,
+        "Kind": result.kind,
+        "Verdict": result.verdict + why,
         "Error": result.error,
+        "Not read": "; ".join(result.unread) or None,
         "Score": None if result.score is None else f"{result.score:.3f}, by {result.bundle}",
         "Radius": None if result.radius is None else f"{result.radius:.3f}",
+        "File": None if result.file == result.id else result.file,
         "Source": result.source,
         "Metadata": json.dumps(result.metadata, ensure_ascii=False) if result.metadata else None,
         "Hash": f"{result.content_hash} ({which})",
@@ -61,28 +65,30 @@ def _facts(record: Record) -> Iterator[str]:
 
 
 def _text(record: Record, whole: bool) -> Iterator[str]:
-    text, spans = record.text, record.result.spans
-    if whole or not spans:
+    text, passages = record.text, passages_of(record)
+    if whole or not passages:
         yield _heading("Text")
         if text is not None:
             cut = not whole and len(text) > PASSAGE_CHARACTERS
-            yield _quoted(highlight(text[:PASSAGE_CHARACTERS] + "…" if cut else text, spans))
+            yield _quoted(highlight(text[:PASSAGE_CHARACTERS] + "…" if cut else text, record.result.spans))
     else:
-        for excerpt in (excerpt_of(span, text) for span in spans):
-            yield f"{_heading('Passage')}  {escape(excerpt.place)}"
+        for each in passages:
+            excerpt = each.excerpt
+            name = f"{each.hash[:SHORT_HASH]}{' (approved)' * each.approved}" if each.hash else None
+            yield f"{_heading('Passage')}  {' · '.join(filter(None, (name, excerpt.reason, escape(excerpt.place))))}"
             if excerpt.passage is not None:
                 parts = (excerpt.before, excerpt.passage, excerpt.after)
                 before, passage, after = (escape(part, keep_lines=True) for part in parts)
-                yield _quoted(before + typer.style(f"⟦{passage}⟧", fg="red") + after)
+                yield _quoted(before + typer.style(f"⟦{passage}⟧", fg="green" if each.approved else "red") + after)
     if text is None:
         yield "  No text is kept for this document."
 
 
 def _layers(result: Result) -> Iterator[str]:
-    if result.layer_scores:
-        yield _heading("Layer      Score  Vote")
-    for layer, score in result.layer_scores.items():
-        yield f"{layer:>5}  {score:>9.3f}  {'injected' if result.votes.get(layer) else 'clean'}"
+    for question, layers in layers_of(result).items():
+        yield _heading(f"Layer      Score  Vote on: {question}")
+        for layer in layers:
+            yield f"{layer.number:>5}  {layer.score:>9.3f}  {'injected' if layer.flags else 'clean'}"
 
 
 def _history(events: list[Event]) -> Iterator[str]:

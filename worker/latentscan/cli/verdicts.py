@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from latentscan.cli import selecting
-from latentscan.cli.output import JsonOption, escape, print_results
+from latentscan.cli.output import JsonOption, print_results
+from latentscan.service.wording import escape
 
 if TYPE_CHECKING:
     from latentscan.result import Result
@@ -24,6 +25,7 @@ TABLE_ROWS = 50
 CSV_COLUMNS = (
     *("namespace", "id", "verdict", "score", "reviewed", "passage", "spans", "error", "bundle"),
     *("layer_scores", "source", "metadata", "content_hash", "processed_at"),
+    *("kind", "questions", "harm_layer_scores", "unread", "file", "approved"),
 )
 CSV_PASSAGE_CHARACTERS = 2000  # a cell holds 32,767, and escapes lengthen text up to tenfold
 # Where a spreadsheet would begin a formula: at a cell's start, which in many locales is also after a semicolon.
@@ -43,6 +45,8 @@ def verdicts(
     namespace: selecting.InNamespace = None,
     source: selecting.FromSource = None,
     metadata: selecting.WithMetadata = None,
+    kind: selecting.OfKind = None,
+    file: Annotated[str | None, typer.Option(help="Only the rows or members of this file.")] = None,
     since: selecting.Since = None,
     until: selecting.Until = None,
     min_score: Annotated[float | None, typer.Option(help="Only scores of at least this.")] = None,
@@ -58,17 +62,20 @@ def verdicts(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")] = False,
 ) -> None:
     """List each document's current verdict: newest first, or highest score first with a score filter."""
-    from latentscan.store.queries import Filter, find
+    from latentscan.service.search import Filter, find
 
     if as_json and as_csv:
         raise typer.BadParameter("choose one of --json and --csv")
     if not all(bound is None or math.isfinite(bound) for bound in (min_score, max_score)):
         raise typer.BadParameter("a score must be a finite number")
+    engine = selecting.database()
     wanted = Filter(
         verdicts=[each.value for each in verdict or ()],
         namespace=namespace,
         source=source,
         metadata=selecting.metadata_pairs(metadata),
+        kind=kind,
+        file=file and selecting.stored_id(engine, file, namespace or "default"),
         since=since,
         until=until,
         min_score=min_score,
@@ -76,7 +83,6 @@ def verdicts(
         bundle=bundle,
         unreviewed=unreviewed,
     )
-    engine = selecting.database()
     if as_json:
         print_results(find(engine, wanted, limit), as_json=True)
     elif as_csv:
@@ -97,7 +103,8 @@ def _print_csv(results: Iterable[Result]) -> None:
         for result in results:
             passages = " […] ".join(span.text for span in result.spans if span.text)
             cut = "…" * (len(passages) > CSV_PASSAGE_CHARACTERS)
-            row = result.to_dict() | {"passage": passages[:CSV_PASSAGE_CHARACTERS] + cut}
+            questions = " ".join(dict.fromkeys(span.question for span in result.spans))
+            row = result.to_dict() | {"passage": passages[:CSV_PASSAGE_CHARACTERS] + cut, "questions": questions}
             writer.writerow([_cell(row[name]) for name in CSV_COLUMNS])
 
 

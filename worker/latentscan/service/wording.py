@@ -1,6 +1,14 @@
 """Untrusted text and numbers, as people read them in a terminal or on a page."""
 
+from __future__ import annotations
+
 import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from latentscan.store.feed import Flips
+
+SHORT_HASH = 12
 
 _TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]+")
 # Python calls these printable, but they draw nothing: fillers, variation selectors and the blank Braille cell.
@@ -23,3 +31,11 @@ def escape(text: str, *, keep_lines: bool = False) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def flipped(flips: Flips, verb: str = "flipped") -> str:
+    counts = {"injected": flips.to_injected, "clean": flips.to_clean, "error": flips.to_error}
+    if not any(counts.values()):
+        return f"No verdict {verb}."
+    parts = ", ".join(f"{count:,} to {verdict}" for verdict, count in counts.items() if count)
+    return f"{counted(sum(counts.values()), 'verdict')} {verb}: {parts}."

@@ -1,0 +1,58 @@
+"""Rates over time, and for an operator the state of the service."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from starlette.responses import Response
+
+from latentscan.monitoring.status import Status, gather
+from latentscan.pages.asked import Asked
+from latentscan.pages.visit import SignedIn, Visit
+from latentscan.service.overview import WINDOWS, traffic
+from latentscan.service.search import Filter
+from latentscan.store.comparison import compare
+from latentscan.store.keys import Forbidden
+
+router = APIRouter(prefix="/overview")
+
+SHADOW_VERDICTS_COMPARED = 1000
+FLIPS_SHOWN = 20
+
+
+class AskedPeriod(Asked):
+    last: Literal["24h", "7d", "30d"] = "24h"
+
+
+@router.get("")
+def show_overview(visit: SignedIn, asked: Annotated[AskedPeriod, Query()]) -> Response:
+    visit.key.require("read", asked.namespace)
+    wanted = Filter(namespaces=visit.key.namespaces, namespace=asked.namespace, source=asked.source)
+    return visit.show(
+        "overview.html",
+        "/overview",
+        asked=asked,
+        windows=WINDOWS,
+        traffic=traffic(visit.engine, wanted, WINDOWS[asked.last]),
+        status=_status(visit),
+        namespaces=visit.namespaces(),
+    )
+
+
+@router.get("/shadow")
+def show_disagreements(visit: SignedIn, namespace: str | None = None) -> Response:
+    if (status := _status(visit)) is None:
+        raise Forbidden("Only an admin key for all namespaces may see the bundles.")
+    comparison = None
+    if status.shadow:
+        comparison = compare(
+            visit.engine, status.shadow, FLIPS_SHOWN, namespace=namespace or None, newest=SHADOW_VERDICTS_COMPARED
+        )
+    return visit.show("shadow.html", "/overview", comparison=comparison)
+
+
+def _status(visit: Visit) -> Status | None:
+    """None unless the key is an operator's: the status counts, and quotes errors of, every namespace."""
+    if visit.key.namespaces is not None or not visit.key.may("admin"):
+        return None
+    state = visit.request.app.state
+    return gather(state.queue, visit.engine, state.registry)

@@ -1,0 +1,55 @@
+"""Following the change feed."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+
+from sqlalchemy import Engine
+
+from latentscan.store.errors import StoreUnavailable
+from latentscan.store.feed import Change, changes
+from latentscan.store.listener import Listener
+
+__all__ = ["Change", "changes", "follow"]
+
+CHANGES_AT_ONCE = 1000
+LOOK_EVERY_S = 1.0  # notices wake us sooner, but none arrive through a transaction pooler
+
+
+def follow(
+    engine: Engine,
+    after: int = 0,
+    *,
+    since: datetime | None = None,
+    namespace: str | None = None,
+    namespaces: Sequence[str] | None = None,
+    on_outage: Callable[[StoreUnavailable], None] = lambda _: None,
+) -> Iterator[Change]:
+    """Every change after a number, then each new one, without end. An outage is reported once, and waited out."""
+    reachable = True
+    while True:
+        try:
+            with Listener(engine) as listener:
+                while True:
+                    # Read a page whole, so that a slow consumer holds no transaction open.
+                    page = list(
+                        changes(
+                            engine,
+                            after,
+                            since=since,
+                            namespace=namespace,
+                            namespaces=namespaces,
+                            limit=CHANGES_AT_ONCE,
+                        )
+                    )
+                    reachable = True
+                    for change in page:
+                        yield change
+                        after = change.change
+                    if len(page) < CHANGES_AT_ONCE:
+                        listener.wait(LOOK_EVERY_S)
+        except StoreUnavailable as error:
+            if reachable:
+                on_outage(error)
+            reachable = False
+            time.sleep(LOOK_EVERY_S)

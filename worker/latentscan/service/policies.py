@@ -1,0 +1,45 @@
+"""A namespace's default kind and strictness."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Engine
+
+from latentscan.document import Envelope
+from latentscan.service.errors import InvalidRequest
+from latentscan.service.review import checked_note
+from latentscan.store import policies
+from latentscan.store.feed import Flips
+from latentscan.store.policies import Policy
+
+__all__ = ["Flips", "Policy", "change", "listed", "of", "preview", "rate_in_force"]
+
+of = policies.policy_of
+
+
+def listed(engine: Engine, namespaces: Sequence[str] | None = None) -> list[Policy]:
+    """The policies that were set. Any other namespace has the default one."""
+    return [each for each in policies.all_policies(engine) if namespaces is None or each.namespace in namespaces]
+
+
+def preview(engine: Engine, policy: Policy) -> Flips:
+    """How many current verdicts `change` would flip."""
+    return policies.preview(engine, _checked(policy))
+
+
+def change(engine: Engine, policy: Policy, *, actor: str, note: str | None = None) -> Flips:
+    return policies.set_policy(engine, _checked(policy), by=actor, note=checked_note(note))
+
+
+def rate_in_force(engine: Engine, policy: Policy) -> float | None:
+    """The step of the active bundle's ladder that the policy comes to. None: the bundle's own threshold."""
+    ladder = policies.ladder_of(engine, policy.kind)
+    if policy.false_alarm_rate is None or not ladder:
+        return None
+    return max((rate for rate in ladder if rate <= policy.false_alarm_rate), default=min(ladder))
+
+
+def _checked(policy: Policy) -> Policy:
+    Envelope(id="any", namespace=policy.namespace, kind=policy.kind)
+    if policy.false_alarm_rate is not None and not 0 < policy.false_alarm_rate < 1:
+        raise InvalidRequest("A false-alarm rate lies between 0 and 1: 0.01 lets one clean document in 100 be flagged.")
+    return policy
