@@ -1,0 +1,1 @@
+"""Webhooks for flags, errors and flipped verdicts: `sender` follows the feed, `messages` words them, `delivery` posts."""
