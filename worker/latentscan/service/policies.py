@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from sqlalchemy import Engine
 
 from latentscan.document import Envelope
-from latentscan.service.errors import InvalidRequest
 from latentscan.service.review import checked_note
 from latentscan.store import policies
 from latentscan.store.feed import Flips
@@ -39,7 +38,5 @@ def rate_in_force(engine: Engine, policy: Policy) -> float | None:
 
 
 def _checked(policy: Policy) -> Policy:
-    Envelope(id="any", namespace=policy.namespace, kind=policy.kind)
-    if policy.false_alarm_rate is not None and not 0 < policy.false_alarm_rate < 1:
-        raise InvalidRequest("A false-alarm rate lies between 0 and 1: 0.01 lets one clean document in 100 be flagged.")
+    Envelope(id="any", namespace=policy.namespace)  # refuses a name that no document can have
     return policy
