@@ -12,6 +12,7 @@ def serve(
     alerts: Annotated[bool, typer.Option(help="Take turns with other servers at sending webhooks.")] = True,
 ) -> None:
     """Serve the HTTP API and the review pages. It loads no model and keeps no state, so any number can run."""
+    from latentscan import pages
     from latentscan.api.app import create_app
     from latentscan.api.server import run
     from latentscan.monitoring import logs
@@ -19,4 +20,4 @@ def serve(
 
     settings = Settings()
     logs.configure(settings)
-    run(create_app(settings, send_alerts=alerts), host, port)
+    run(create_app(settings, pages.create_app, send_alerts=alerts), host, port)
