@@ -87,15 +87,15 @@ def seen_content_rate(bundle: str | Path = "default", count: int = 50_000, disti
 
 
 def lone_latency(bundle: str | Path = "default", count: int = 100) -> Figures:
-    """From `enqueue` to the return of `wait` on an idle worker, less the same text's time in `Detector.score`."""
-    detector, overheads_ms, totals_ms = Scanner(bundle).detector, [], []
+    """From `enqueue` to the return of `wait` on an idle worker, less the same text's time in `Scorer.scan`."""
+    scorer, overheads_ms, totals_ms = Scanner(bundle).scorer, [], []
     with running(bundle) as (services, _):
         client = services.client
         for text in prose(count, 1000, seed=3):
             time.sleep(0.05)
             total = seconds_of(lambda: client.wait(client.enqueue(text)))  # noqa: B023
             time.sleep(0.05)
-            overheads_ms.append(1000 * (total - seconds_of(lambda: detector.score([text]))))  # noqa: B023
+            overheads_ms.append(1000 * (total - seconds_of(lambda: list(scorer.scan([text])))))  # noqa: B023
             totals_ms.append(1000 * total)
     return {
         "lone_ms": statistics.median(totals_ms),

@@ -36,7 +36,7 @@ def one_file(file: bytes | str | os.PathLike[str], id: str | int | None, fields:
         return File(file, id, **given)
     if isinstance(file, str) and file.startswith("s3://"):
         return File(None, id, url=file, **given)
-    path = Path(os.path.abspath(file))  # noqa: PTH100  (as `enqueue` names it: links are not followed)
+    path = Path(file).resolve() if ".." in Path(file).parts else Path(file).absolute()  # as the readers name it
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
