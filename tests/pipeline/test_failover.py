@@ -180,6 +180,7 @@ def test_a_redis_that_can_lose_documents_is_refused_with_the_command_that_fixes_
         admin(server).config_set(*fix)
         client.enqueue("safe")
         assert texts_in(server) == ["at the operator's risk", "safe"]
+        server.kill()  # it would not stop before its first AOF is written
 
 
 def test_a_replica_or_a_volatile_policy_is_safe_enough(pair):
