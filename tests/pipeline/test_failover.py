@@ -97,6 +97,7 @@ def test_a_client_and_a_worker_leave_a_demoted_server(pair, workers, database_ur
         client = cleanup.enter_context(Client(url, database_url))
         workers.start(redis_url=url)
         assert client.wait(client.enqueue("before"), 90).clean
+        eventually(lambda: texts_in(replica) == [])
 
         admin(replica).replicaof("NO", "ONE")
         admin(master).replicaof(HOST, replica.port)
@@ -108,7 +109,7 @@ def test_a_client_and_a_worker_leave_a_demoted_server(pair, workers, database_ur
 def test_sentinel_leads_clients_workers_and_celery_to_the_new_master(pair, sentinel_url, workers, database_url):
     (master, replica), (url, _) = pair, sentinel_url
     with Client(url, database_url) as client:
-        workers.start(redis_url=url)
+        workers.start(redis_url=url, claim_seconds=2)
         assert client.wait(client.enqueue("before"), 90).clean
         accepted = client.enqueue("SLOW, and unfinished when the master dies")
         master.kill()

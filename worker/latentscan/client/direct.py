@@ -49,9 +49,11 @@ class DirectBackend:
     def by_id(self, id: str, namespace: str | None, content_hash: str | None = None) -> Result | None:
         from latentscan.store import lookups
 
+        namespace = namespace or DEFAULT_NAMESPACE
         if content_hash is not None:
-            return self.by_receipts([Receipt(namespace or DEFAULT_NAMESPACE, id, content_hash)])[0]
-        return lookups.by_id(self.database.engine, id, namespace or DEFAULT_NAMESPACE)
+            return self.by_receipts([Receipt(namespace, id, content_hash)])[0]
+        of_rows = Receipt(namespace, id, "", is_file=True)  # a file of rows has no document under its own id
+        return lookups.by_id(self.database.engine, id, namespace) or self._file_result(of_rows)
 
     def by_content(self, content_hash: str, namespace: str | None, kind: Kind | None) -> Result | None:
         from latentscan.store import lookups

@@ -1,19 +1,18 @@
 """The queue, as producers and operators see it. `claims` is the workers' side, and `keys` maps what Redis holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
 import redis
-from redis.commands.core import Script
 
 from latentscan.document import Priority
 from latentscan.errors import LatentscanError, QueueUnavailable
 from latentscan.queue.broker import DRAIN_TASK
 from latentscan.queue.connection import Address, SentinelPool, connect
-from latentscan.queue.durability import UnsafeQueue, is_replicated, risks_of
+from latentscan.queue.durability import UnsafeQueue, has_online_replica, is_replicated, risks_of
 from latentscan.queue.entry import Fields, milliseconds_of, sequence_of
 from latentscan.queue.keys import BELL_KEY, BYTES_KEY, FILE_BELL_KEY, FILE_STREAMS, KEY_PREFIX, STREAMS, TASK_QUEUE
 from latentscan.settings import Settings
@@ -49,10 +48,16 @@ class Queue:
             raise LatentscanError("LATENTSCAN_REDIS_URL has an option that redis-py does not accept.") from None
         self._add = self.script("add")
         self._checked = False
-        self._replicated = bool(self._address.sentinels)
+        self._replicated = False
 
-    def script(self, name: str) -> Script:
-        return self.redis.register_script((resources.files(__name__) / f"{name}.lua").read_text())
+    def script(self, name: str) -> Callable[..., Any]:
+        """The source goes with each call: after a failover, EVALSHA and its SCRIPT LOAD could reach two servers."""
+        source = (resources.files(__name__) / f"{name}.lua").read_text()
+
+        def call(keys: Sequence[str], arguments: Sequence[Any] = (), client: redis.Redis = self.redis) -> Any:
+            return client.eval(source, len(keys), *keys, *arguments)
+
+        return call
 
     @contextmanager
     def reachable(self) -> Iterator[None]:
@@ -109,7 +114,7 @@ class Queue:
         if not self.settings.accept_redis_data_loss and (info := self._info()) is not None:
             if risks := risks_of(info):
                 raise UnsafeQueue(f"{' '.join(risks)} To accept the risk, set LATENTSCAN_ACCEPT_REDIS_DATA_LOSS=true.")
-            self._replicated |= is_replicated(info)
+            self._replicated = is_replicated(info) or bool(self._address.sentinels)
         self._checked = True
 
     def _info(self) -> dict[str, Any] | None:
@@ -122,7 +127,7 @@ class Queue:
         with self.redis.client() as session:  # WAIT speaks for the writes of its own connection
             reply = self._add(keys, arguments, session)
             with suppress(redis.ResponseError):  # a hosted server may refuse both commands
-                if session.info("replication").get("connected_slaves"):
+                if has_online_replica(session.info("replication")):
                     if session.wait(1, round(500 * self.settings.redis_timeout_seconds)):
                         return reply
                     raise redis.TimeoutError("no replica confirmed the documents")

@@ -13,6 +13,11 @@ def is_replicated(info: dict[str, Any]) -> bool:
     return bool(info.get("connected_slaves")) or info.get("role") == "slave"
 
 
+def has_online_replica(info: dict[str, Any]) -> bool:
+    """One that is still copying the data can confirm no write."""
+    return any(isinstance(value, dict) and value.get("state") == "online" for value in info.values())
+
+
 def risks_of(info: dict[str, Any]) -> list[str]:
     risks = []
     if not info.get("aof_enabled") and not is_replicated(info):
