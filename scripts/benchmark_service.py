@@ -83,7 +83,8 @@ def seen_content_rate(bundle: str | Path = "default", count: int = 50_000, disti
     documents = [Document(texts[number % distinct], f"doc-{number}") for number in range(count)]
     with running(bundle) as (services, _):
         services.client.wait(services.client.enqueue_many(texts), LIMIT_SECONDS)
-        return {"seen_per_s": count / seconds_of(lambda: (services.client.enqueue_many(documents), drained(services)))}
+        sending_seconds = seconds_of(lambda: services.client.enqueue_many(documents))
+        return {"seen_per_s": count / (sending_seconds + seconds_of(lambda: drained(services)))}
 
 
 def lone_latency(bundle: str | Path = "default", count: int = 100) -> Figures:

@@ -87,7 +87,19 @@ def test_a_worker_reads_the_very_document_that_was_sent(text, id, namespace, sou
     assert "\\u0000" not in json.dumps(sent.metadata, allow_nan=False).replace("\\\\", "")
 
 
-NAMES = st.sampled_from(b"v text id namespace source metadata locations error sequence queued_bytes self".split())
+def test_the_entry_carries_a_document_s_kind_file_and_unread_parts():
+    of_file = {"kind": "instructions", "file": "f", "file_hash": "0" * 64, "ends_file": True, "reading": "r", "part": 0}
+    document = Document("text", "a", unread=["page 2"], allow_unread=True, copy_of="b", **of_file)
+    for sent in (document, Unreadable(id="a", error="Encrypted.", **of_file)):
+        assert Entry.read(b"1-0", fields_of(sent)).document == sent
+
+
+NAMES = st.sampled_from(
+    (
+        b"v text id namespace source metadata locations error sequence queued_bytes self kind file file_hash ends_file "
+        b"reading part unread allow_unread copy_of data"
+    ).split()
+)
 VALUES = (
     st.binary(max_size=8) | JSON.map(lambda value: json.dumps(value).encode()) | st.sampled_from([b"1", b"[" * 9999])
 )

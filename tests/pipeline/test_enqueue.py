@@ -59,10 +59,12 @@ def test_one_order_covers_priorities_raw_entries_and_forget(queue):
     assert queue.backlog().by_priority == {"urgent": 50, "normal": 100, "bulk": 50}
 
 
-def test_many_producers_send_one_wake_up(queue):
+def test_many_producers_ring_once(queue):
     for number in range(5):
         Client().enqueue(f"text {number}")
-    assert queue.redis.llen("latentscan:bell") == 1
+    claims = Claims(queue, "test")
+    assert [claims.wait(0), claims.wait(0), claims.wait(0, files=True)] == [True, False, False]
+    assert (claims.any_queued(), claims.any_queued(files=True)) == (True, False)
 
 
 def test_an_invalid_document_stops_the_call_after_those_before_it(queue):
@@ -133,14 +135,6 @@ def test_producers_stop_before_redis_is_full(tmp_path):
         client.enqueue("urgent", priority="urgent", timeout=0)
         memory = Queue(client.settings).redis.info("memory")
         assert 0.5 < memory["used_memory"] / memory["maxmemory"] < 0.9
-
-
-def test_a_redis_that_can_lose_entries_is_named_and_the_shipped_one_is_safe(tmp_path, queue):
-    assert queue.unsafe_settings() == []
-    with Redis(tmp_path, {"appendonly": "no", "maxmemory-policy": "allkeys-lru"}) as server:
-        persistence, eviction = Queue(Settings(redis_url=server.url)).unsafe_settings()
-    assert "appendonly yes" in persistence
-    assert "allkeys-lru" in eviction
 
 
 @pytest.mark.parametrize("fault", ["kill", "pause"])

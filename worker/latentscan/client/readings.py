@@ -14,7 +14,7 @@ def numbered(documents: Iterable[Document | Unreadable | File]) -> Iterator[Docu
             yield document
             continue
         file = (document.namespace, document.file or document.id)
-        reading, part = under_way.pop(file, None) or (uuid.uuid4().hex, 0)
+        reading, part = under_way.pop(file) if file in under_way else (uuid.uuid4().hex, 0)
         if not document.ends_file:
             under_way[file] = (reading, part + 1)
         yield document.model_copy(update={"reading": reading, "part": part})

@@ -122,7 +122,7 @@ class Document(Extracted):
     def __init__(self, /, text: str | None = None, id: str | int | None = None, **fields: Any) -> None:
         if id is None:
             id = content_hash(text) if isinstance(text, str) else "unnamed"
-        super().__init__(text=text, id=id, **fields)
+        super().__init__(**fields | {"text": text, "id": id})
 
     @property
     def content_hash(self) -> str:

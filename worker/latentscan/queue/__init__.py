@@ -124,7 +124,8 @@ class Queue:
 
     def _add_and_replicate(self, keys: list[str], arguments: list[Any]) -> Any:
         """A failover drops what only the old master had, so entries count as accepted once a replica has them."""
-        with self.redis.client() as session:  # WAIT speaks for the writes of its own connection
+        # WAIT speaks only for the writes of its own connection.
+        with redis.Redis(connection_pool=self.redis.connection_pool, single_connection_client=True) as session:
             reply = self._add(keys, arguments, session)
             with suppress(redis.ResponseError):  # a hosted server may refuse both commands
                 if has_online_replica(session.info("replication")):

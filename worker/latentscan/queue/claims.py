@@ -50,7 +50,12 @@ class Claims:
         self, entry_type: type[AnyEntry], streams: list[str], max_entries: int, max_field_bytes: int
     ) -> Iterator[Claim[AnyEntry] | None]:
         settings = self._queue.settings
-        limits = [round(1000 * settings.claim_seconds), max_entries, settings.batch_bytes, max_field_bytes + 1]
+        limits: list[int] = [
+            round(1000 * settings.claim_seconds),
+            max_entries,
+            settings.batch_bytes,
+            max_field_bytes + 1,
+        ]
         with self._queue.reachable():
             reply = self._scripts["take"](streams, [GROUP, self._consumer, *limits])
         if not reply:
@@ -85,7 +90,7 @@ class Claims:
                 self._queue.redis.xclaim(claim.stream, GROUP, self._consumer, 0, [*ids], justid=True)
 
     def acknowledge(self, claim: Claim[AnyEntry], entries: Sequence[AnyEntry]) -> None:
-        ids_and_sizes = [value for entry in entries for value in (entry.id, b"%d" % entry.queued_bytes)]
+        ids_and_sizes: list[bytes] = [value for entry in entries for value in (entry.id, b"%d" % entry.queued_bytes)]
         with self._queue.reachable():
             self._scripts["acknowledge"]([claim.stream, BYTES_KEY], [GROUP, *ids_and_sizes])
 

@@ -83,9 +83,9 @@ def connect(address: Address) -> redis.Redis:
     } | address.options
     pool: redis.ConnectionPool
     if address.sentinels:
-        sentinel = Sentinel(address.sentinels, sentinel_kwargs=address.sentinel_options)  # type: ignore[no-untyped-call]
+        sentinel = Sentinel(address.sentinels, sentinel_kwargs=address.sentinel_options)
         pool = SentinelPool(address.master_name, sentinel, ssl=address.tls, **options)  # type: ignore[no-untyped-call]
     else:
-        pool = redis.BlockingConnectionPool(**options)
+        pool = redis.BlockingConnectionPool(**options)  # type: ignore[no-untyped-call]
     pool.connection_class(**pool.connection_kwargs)  # checks the URL's options
     return redis.Redis.from_pool(pool)
