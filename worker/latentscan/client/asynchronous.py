@@ -1,6 +1,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Self, Unpack, overload
 
@@ -10,17 +11,20 @@ from latentscan.document import Document, Kind, Priority, Receipt
 from latentscan.document.given import DocumentFields, FileFields, Sendable, one_document, one_file
 from latentscan.result import Result
 
-POLL_SECONDS = 0.01  # over HTTP, where a look that the server holds would hold a thread here too
+# Over HTTP the server holds a look, and so a thread here. These threads are the client's own, and are soon free again.
+HOLDING_THREADS = 64
+HOLD_SECONDS = 1
 
 
 class AsyncClient:
     """`Client` for asyncio, with the same arguments and answers.
 
-    Each round trip borrows a thread. Waiting holds none, so any number of calls can wait, and each can be cancelled.
+    Each round trip borrows a thread. Any number of calls can wait, and each can be cancelled.
     """
 
     def __init__(self, redis_url: str | None = None, database_url: str | None = None, **options: Any) -> None:
         self._client = Client(redis_url, database_url, **options)
+        self._holding_threads = ThreadPoolExecutor(HOLDING_THREADS) if self._client.url else None
 
     async def enqueue(
         self,
@@ -101,13 +105,13 @@ class AsyncClient:
         with await asyncio.to_thread(self._client._on_commit, announce):  # the first call loads SQLAlchemy
             while not waiting.done:
                 committed.clear()
-                results, more = await asyncio.to_thread(waiting.look, hold=False)
+                results, more = await loop.run_in_executor(self._holding_threads, waiting.look, HOLD_SECONDS)
                 for result in results:
                     yield result
                 if not more:
-                    longest = POLL_SECONDS if self._client.url else waiting.seconds_to_listen()
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(committed.wait(), longest)
+                    if not self._client.url:
+                        with suppress(TimeoutError):
+                            await asyncio.wait_for(committed.wait(), waiting.seconds_to_listen())
                     await asyncio.sleep(waiting.seconds_to_rest())
 
     async def close(self) -> None:

@@ -33,13 +33,18 @@ class Waiting:
     def done(self) -> bool:
         return self._answered == len(self._receipts)
 
-    def look(self, *, hold: bool = True) -> tuple[list[Result], bool]:
-        """The results that are next in order, and whether more may be stored already."""
+    def look(self, hold_seconds: float = LISTEN_SECONDS) -> tuple[list[Result], bool]:
+        """The results that are next in order, and whether more may be stored already.
+
+        A server may hold any look but the first for `hold_seconds`, until it has something to say.
+        """
         expired, outage = self._seconds_left() == 0, None
         window = self._window()
         results: list[Result] = []
         try:
-            for result in self._backend.by_receipts(window, self.seconds_to_listen() if hold and self._looked else 0):
+            for result in self._backend.by_receipts(
+                window, min(hold_seconds, self._seconds_left()) if self._looked else 0
+            ):
                 if result is None:
                     break
                 results.append(result)
