@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from latentscan.errors import LatentscanError
 from latentscan.registry.cache import cached_copy, fresh_copy
 from latentscan.registry.operations import Operator
-from latentscan.registry.pointer import NEVER, Event, Pointer, Release
+from latentscan.registry.pointer import Event, Pointer, Release
 from latentscan.registry.storage import LostRace, RegistryUnreachable, open_storage
 from latentscan.registry.versions import Registry
 from latentscan_models.bundle.manifest import MANIFEST_FILE, WEIGHTS_FILE, verify
@@ -241,10 +241,10 @@ def test_any_series_of_changes_behaves_as_a_stack_and_survives_storage(steps):
             pointer = pointer.shadowed(release(version), 0.5)
         else:
             pointer = pointer.unshadowed()
+        withdrawn -= set(stack[-1:])
         assert pointer.active == (release(stack[-1]) if stack else None)
         assert pointer.shadow is None or pointer.shadow != pointer.active
-    assert pointer.withdrawn_since(NEVER) == withdrawn
-    assert not pointer.withdrawn_since(pointer.changed_at)
+    assert pointer.withdrawn == withdrawn
     assert Pointer.model_validate_json(pointer.model_dump_json()) == pointer
 
 

@@ -22,11 +22,6 @@ from services import eventually
 UNIFORM = Calibrated(false_alarm_rate=0.005, score_quantiles={0.5: 0.5, 0.9: 0.9, 0.99: 0.99})
 
 
-@pytest.fixture
-def queue(redis_url):
-    return Queue(Settings())
-
-
 def scrape(worker):
     with urlopen(worker.report().metrics_url) as response:
         families = text_string_to_metric_families(response.read().decode())

@@ -75,6 +75,7 @@ def diff(
         int | None, typer.Option(min=1, help="Score this many stored texts here, rather than use shadow results.")
     ] = None,
     limit: Annotated[int, typer.Option(min=0, help="Documents to list for each way of flipping.")] = 10,
+    namespace: Annotated[str | None, typer.Option(help="Compare only this namespace's documents.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what promoting a version would change. With no shadow results, scores 500 stored texts here."""
@@ -92,6 +93,7 @@ def diff(
             version,
             sample=sample,
             limit=limit,
+            namespace=namespace,
             progress=lambda share: line.update(f"Scoring the sample: {share:.0%}"),
         )
     if as_json:

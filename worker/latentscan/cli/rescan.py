@@ -10,6 +10,7 @@ from latentscan.errors import LatentscanError
 if TYPE_CHECKING:
     from sqlalchemy import Engine
 
+    from latentscan.settings import Settings
     from latentscan.store.rescans import Target
 
 commands = typer.Typer()
@@ -25,7 +26,7 @@ def rescan(
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Show progress until it is done.")] = False,
 ) -> None:
-    """Have workers score the stored documents that the active version has not seen. Safe to repeat."""
+    """Have workers score the stored documents whose verdict is from another version or other rules. Safe to repeat."""
     from latentscan.cli.tables import print_examples
     from latentscan.registry.operations import rescan_target
     from latentscan.registry.versions import Registry
@@ -33,10 +34,10 @@ def rescan(
     from latentscan.store import rescans
     from latentscan.store.database import COMMAND_TIMEOUT_S, connect
 
-    url = Settings().bundles_url
-    registry = Registry(url) if url else None
+    settings = Settings()
+    registry, rules = Registry(settings.bundles_url) if settings.bundles_url else None, _rules(settings)
     engine = connect(timeout_s=COMMAND_TIMEOUT_S)
-    target = rescan_target(engine, registry, version)
+    target = rescan_target(engine, registry, version, rules)
     rescans.queue_unscored(engine, target)
     waiting = rescans.progress_of(engine, target).waiting
     typer.echo(f"Texts queued for {target.version}: {waiting:,}.")
@@ -45,12 +46,24 @@ def rescan(
     if not wait:
         return
     failed = _wait(engine, target, waiting)
-    if rescan_target(engine, registry, version) != target:
+    if rescan_target(engine, registry, version, rules) != target:
         raise LatentscanError(f"Another version replaced {target.version} meanwhile. Run `latentscan rescan` again.")
     if failed:
         print_examples("Texts that failed", failed, rescans.failures_of(engine, target, EXAMPLES))
-        raise LatentscanError("Their earlier verdicts stand. `latentscan rescan` tries them again.")
+        raise LatentscanError("Their earlier verdicts stand, unless rolled back. `latentscan rescan` tries them again.")
     typer.echo("The rescan is done.")
+
+
+def _rules(settings: Settings) -> str:
+    from latentscan.monitoring.heartbeat import live_workers
+    from latentscan.monitoring.stale import rules_in_use
+    from latentscan.queue import Queue
+
+    if settings.redis_url is None:
+        return rules_in_use([], settings)
+    queue = Queue(settings)
+    with queue.reachable():
+        return rules_in_use(live_workers(queue.redis), settings)
 
 
 def _wait(engine: Engine, target: Target, total: int) -> int:

@@ -10,7 +10,7 @@ commands = typer.Typer()
 
 @commands.command()
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
-    """Show the backlog, failures, workers, drift and problems. Exits 2 if a service cannot be reached."""
+    """Show the backlog, failures, stale verdicts, workers, drift and problems. Exits 2 if a service is down."""
     from latentscan.cli.status_output import print_status
     from latentscan.monitoring.status import gather
     from latentscan.queue import Queue
@@ -19,7 +19,8 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
     from latentscan.store.database import connect
 
     settings = Settings()
-    found = gather(Queue(settings), connect(), Registry(settings.bundles_url) if settings.bundles_url else None)
+    registry = Registry(settings.bundles_url) if settings.bundles_url else None
+    found = gather(Queue(settings), connect(), registry, count_stale=True)
     if as_json:
         typer.echo(found.model_dump_json())
     else:

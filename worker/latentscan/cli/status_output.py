@@ -11,10 +11,20 @@ def print_status(status: Status) -> None:
     if backlog := status.backlog:
         age = f", {backlog.bytes / 1e6:,.1f} MB, the oldest {backlog.oldest_seconds or 0:,.0f} s old"
         rows.append(["Backlog", counted(backlog.documents, "document") + (age if backlog.documents else "")])
+        if backlog.files:
+            rows.append(["", f"of which {counted(backlog.files, 'file')} to read"])
         rows.append(["Throughput", f"{status.documents_per_second:,.1f} documents/s over the last minute"])
     if failures := status.failures:
         rows.append(["Failures", counted(failures.documents, "document")])
         rows += [["", f"{documents:,}: {cause[:200]}"] for cause, documents in failures.commonest.items()]
+    if (stale := status.stale) and stale.documents:
+        rows.append(["Stale", f"{counted(stale.documents, 'document')}; `latentscan rescan` renews their verdicts"])
+        reasons = {
+            "scored by another version": stale.other_version,
+            "scored by another release's rules, or another LATENTSCAN_EARLY_EXIT": stale.other_rules,
+            "scored only by a version that was rolled back": stale.withdrawn,
+        }
+        rows += [["", f"{documents:,}: {reason}"] for reason, documents in reasons.items() if documents]
     for rescan in status.rescans:
         if rescan.waiting or rescan.failed:
             rows.append(["Rescan", f"{rescan.version}: {rescan.waiting:,} texts waiting, {rescan.failed:,} failed"])

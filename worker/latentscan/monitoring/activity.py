@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import structlog
@@ -11,6 +11,8 @@ import structlog
 from latentscan.errors import LatentscanError
 
 THROUGHPUT_WINDOW_SECONDS = 60
+MAX_NAMESPACES = 100  # each is up to three series in Prometheus
+OTHER_NAMESPACES = "(others)"
 
 log = structlog.get_logger()
 
@@ -19,6 +21,7 @@ class Activity:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._totals: Counter[str] = Counter()
+        self._verdicts: dict[str, Counter[str]] = {}
         self._problems: dict[str, str] = {}
         self._samples = deque([(time.monotonic(), 0)])
         self._batches_in_hand = 0
@@ -30,6 +33,17 @@ class Activity:
     def totals(self) -> dict[str, int]:
         with self._lock:
             return dict(self._totals)
+
+    def add_verdicts(self, namespaces_and_verdicts: Iterable[tuple[str, str]]) -> None:
+        with self._lock:
+            for (namespace, verdict), documents in Counter(namespaces_and_verdicts).items():
+                has_room = namespace in self._verdicts or len(self._verdicts) < MAX_NAMESPACES
+                self._verdicts.setdefault(namespace if has_room else OTHER_NAMESPACES, Counter())[verdict] += documents
+
+    def verdicts(self) -> dict[str, Counter[str]]:
+        """By namespace."""
+        with self._lock:
+            return {namespace: counts.copy() for namespace, counts in self._verdicts.items()}
 
     def documents_per_second(self) -> float:
         """Over about the last minute, provided that it is called every few seconds."""

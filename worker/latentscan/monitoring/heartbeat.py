@@ -15,7 +15,7 @@ KEY = f"{KEY_PREFIX}workers"
 INTERVAL_SECONDS = 1
 SILENCE_SECONDS = 15  # after which a worker counts as gone
 BLOCKING_AREAS = ("redis", "database", "writes", "batch", "scoring")
-AREAS = (*BLOCKING_AREAS, "extraction", "registry", "bundle", "shadow", "rescan", "retention")
+AREAS = (*BLOCKING_AREAS, "extraction", "registry", "bundle", "shadow", "rescan", "retention", "counting")
 
 
 class Calibrated(BaseModel):
@@ -43,6 +43,7 @@ class WorkerReport(BaseModel):
     device: str | None = None
     bundle: str | None = None
     wanted_bundle: str | None = None
+    rules: str | None = None  # the fingerprint of all else that changes its scores
     calibration: Calibrated | None = None
     shadow: str | None = None
     shadow_share: float | None = None

@@ -1,6 +1,7 @@
 """A worker's HTTP port: Prometheus metrics at /metrics and a health check at /health."""
 
 import errno
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from wsgiref.simple_server import WSGIServer
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -24,6 +25,7 @@ COUNTERS = {
     "scored": "Live texts scored by the active bundle",
     "flagged": "Live texts that it flagged",
     "tokens": "Tokens in the live texts that it scored",
+    "files": "Queued files read",
     "store_failures": "Times that Postgres did not take a batch",
     "shadow_scored": "Live texts scored by the shadow",
     "shadow_skipped": "Live texts that the shadow was too busy for",
@@ -32,8 +34,14 @@ COUNTERS = {
 
 
 class MetricsServer(Collector):
-    def __init__(self, settings: Settings, engine: Engine | None, report: Callable[[], WorkerReport]) -> None:
-        self._queue, self._engine, self._report = Queue(settings), engine, report
+    def __init__(
+        self,
+        settings: Settings,
+        engine: Engine | None,
+        report: Callable[[], WorkerReport],
+        verdicts: Callable[[], Mapping[str, Counter[str]]] = dict,
+    ) -> None:
+        self._queue, self._engine, self._report, self._verdicts = Queue(settings), engine, report, verdicts
         metrics = CollectorRegistry()
         metrics.register(self)
         ProcessCollector(registry=metrics)
@@ -64,6 +72,7 @@ class MetricsServer(Collector):
     def collect(self) -> Iterator[Metric]:
         report = self._report()
         yield from worker_metrics(report)
+        yield verdict_metric(self._verdicts())
         # Without the registry: it would cost an S3 request a scrape, and `problem` already says when it is down.
         yield from service_metrics(gather(self._queue, self._engine, registry=None))
 
@@ -79,15 +88,27 @@ def worker_metrics(report: WorkerReport) -> Iterator[Metric]:
         yield CounterMetricFamily(f"latentscan_worker_{name}", meaning, report.totals.get(name, 0))
 
 
+def verdict_metric(verdicts: Mapping[str, Counter[str]]) -> Metric:
+    meaning = "Documents stored, by their verdict after policies, approvals and reviews"
+    counter = CounterMetricFamily("latentscan_worker_verdicts", meaning, labels=("namespace", "verdict"))
+    for namespace, counts in verdicts.items():
+        for verdict in ("clean", "injected", "error"):
+            counter.add_metric([namespace, verdict], counts[verdict])
+    return counter
+
+
 def service_metrics(status: Status) -> Iterator[Metric]:
     """The same from every worker. What cannot be read now is left out rather than given as zero."""
     if backlog := status.backlog:
         yield _single("workers", "Workers with a heartbeat", len(status.workers))
         yield _single("documents_per_second", "All workers, over the last minute", status.documents_per_second)
         yield _single("backlog_documents", "Documents in the queue", backlog.documents)
+        yield _single("backlog_files", "How many of them are files that have yet to be read", backlog.files)
         yield _single("backlog_bytes", "Their size", backlog.bytes)
         yield _single("backlog_age_seconds", "How long the oldest has waited", backlog.oldest_seconds or 0)
         yield _single("redis_unsafe_settings", "Settings that can lose the queue", len(status.unsafe_redis_settings))
+    if status.stale:
+        yield _single("stale_documents", "Documents whose verdict a rescan would renew", status.stale.documents)
     if status.failures:
         yield _single("failed_documents", "Documents whose verdict is error", status.failures.documents)
     for rescan in status.rescans[:1]:

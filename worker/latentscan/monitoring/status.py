@@ -7,8 +7,10 @@ from pydantic import BaseModel, computed_field
 from sqlalchemy import Engine
 
 from latentscan.errors import LatentscanError
+from latentscan.monitoring import stale
 from latentscan.monitoring.drift import Drift
 from latentscan.monitoring.heartbeat import WorkerReport, live_workers
+from latentscan.monitoring.stale import Stale
 from latentscan.queue import Queue
 from latentscan.registry.mirror import read_mirror
 from latentscan.registry.versions import Registry
@@ -17,6 +19,7 @@ from latentscan.store import recent, rescans
 
 class BacklogFigures(BaseModel):
     documents: int
+    files: int
     bytes: int
     oldest_seconds: float | None
 
@@ -39,6 +42,7 @@ class Status(BaseModel):
     workers: list[WorkerReport] = []
     failures: FailureFigures | None = None
     rescans: list[RescanFigures] = []
+    stale: Stale | None = None
     recent: Drift | None = None
     unsafe_redis_settings: list[str] = []
     problems: list[str] = []
@@ -50,7 +54,8 @@ class Status(BaseModel):
         return sum(worker.documents_per_second for worker in self.workers)
 
 
-def gather(queue: Queue, engine: Engine | None, registry: Registry | None) -> Status:
+def gather(queue: Queue, engine: Engine | None, registry: Registry | None, *, count_stale: bool = False) -> Status:
+    """Without `count_stale`, which reads every document, that figure is the workers' last."""
     status = Status()
     if registry:
         with _part(status, "registry"):
@@ -62,6 +67,9 @@ def gather(queue: Queue, engine: Engine | None, registry: Registry | None) -> St
     if engine:
         with _part(status, "postgres"):
             _add_postgres(status, engine)
+            if count_stale and status.rescans:
+                rules = stale.rules_in_use(status.workers, queue.settings)
+                status.stale = stale.count(engine, rescans.Target(status.rescans[0].version, rules=rules))
     for worker in status.workers:
         status.problems += [f"{worker.name}: {problem}" for problem in dict.fromkeys(worker.problems.values())]
     return status
@@ -73,8 +81,19 @@ def _add_redis(status: Status, queue: Queue) -> None:
         status.workers = live_workers(queue.redis)
     status.unsafe_redis_settings = queue.unsafe_settings()
     status.problems += status.unsafe_redis_settings
-    if not status.workers:
-        status.problems.append("No worker is running.")
+    status.stale = stale.last_count(queue)
+    status.problems += _staffing_problems(status.workers, status.backlog)
+
+
+def _staffing_problems(workers: list[WorkerReport], backlog: BacklogFigures) -> Iterator[str]:
+    if not workers:
+        yield "No worker is running."
+    elif all(worker.only == "extract" for worker in workers):
+        yield "No worker scores documents. Start one without `--only extract`."
+    elif backlog.files and all(worker.only == "score" for worker in workers):
+        yield "Files are waiting, and no worker reads them. Start one without `--only score`."
+    if len({worker.rules for worker in workers if worker.rules}) > 1:
+        yield "Workers score by different rules. Give all the same release and LATENTSCAN_EARLY_EXIT."
 
 
 def _add_postgres(status: Status, engine: Engine) -> None:

@@ -12,6 +12,7 @@ from latentscan.registry.pointer import NEVER, Pointer, Release
 from latentscan.store import versions
 from latentscan.store.database import autocommit
 from latentscan.store.schema import bundles, mirror
+from latentscan_models.bundle.manifest import Manifest
 
 
 class Mirrored(NamedTuple):
@@ -28,10 +29,10 @@ def read_mirror(engine: Engine) -> Mirrored:
     return Mirrored(Release(version=row.active, digest=row.digest), row.pointer_changed_at or NEVER)
 
 
-def register(engine: Engine, release: Release) -> None:
-    """Refuse a release whose name the database knows as another bundle."""
+def register(engine: Engine, release: Release, manifest: Manifest | None = None) -> None:
+    """Refuse a release whose name the database knows as another bundle. The manifest gives policies their ladders."""
     with engine.begin() as connection:
-        versions.register(connection, release.version, release.digest)
+        versions.register(connection, release.version, release.digest, manifest)
 
 
 def copy_pointer(engine: Engine, pointer: Pointer, replacing: Mirrored | None = None) -> bool:
@@ -46,11 +47,11 @@ def copy_pointer(engine: Engine, pointer: Pointer, replacing: Mirrored | None = 
         active, changed_at = versions.lock_mirror(connection)
         changed_at = changed_at or NEVER
         gives_way = replacing is not None and replacing.changed_at == changed_at
-        if active is not None and pointer.changed_at <= changed_at and not gives_way:
-            return (active, changed_at) == (pointer.active.version, pointer.changed_at)
-        versions.register(connection, pointer.active.version, pointer.active.digest)
-        versions.activate(connection, pointer.active.version)
-        connection.execute(mirror.update().values(pointer_changed_at=pointer.changed_at))
-        withdrawn = bundles.c.version.in_(pointer.withdrawn_since(changed_at))
-        connection.execute(bundles.update().where(withdrawn).values(awaits_rescan=True))
+        if active is None or pointer.changed_at > changed_at or gives_way:
+            versions.register(connection, pointer.active.version, pointer.active.digest)
+            versions.activate(connection, pointer.active.version)
+            connection.execute(mirror.update().values(pointer_changed_at=pointer.changed_at))
+        elif (active, changed_at) != (pointer.active.version, pointer.changed_at):
+            return False
+        versions.withdraw(connection, pointer.withdrawn)
     return True

@@ -12,6 +12,7 @@ from latentscan.registry.pointer import Pointer, Release
 from latentscan.registry.versions import Registry
 from latentscan.store import rescans
 from latentscan.store.errors import SchemaMismatch, StoreUnavailable
+from latentscan_models.bundle.manifest import verify
 
 
 class Operator:
@@ -60,9 +61,9 @@ class Operator:
 
     def _verify(self, release: Release) -> None:
         """The registry's copy, never a cached one: it is what workers will get."""
-        with fresh_copy(self._registry, release), self._unless_database_is_down():
+        with fresh_copy(self._registry, release) as folder, self._unless_database_is_down():
             if self._engine:
-                register(self._engine, release)
+                register(self._engine, release, verify(folder))
 
     @contextmanager
     def _unless_database_is_down(self) -> Iterator[None]:
@@ -73,7 +74,7 @@ class Operator:
             self._engine = None
 
 
-def rescan_target(engine: Engine, registry: Registry | None, version: str | None) -> rescans.Target:
+def rescan_target(engine: Engine, registry: Registry | None, version: str | None, rules: str) -> rescans.Target:
     """The active version unless `version` names the shadow: workers hold no other."""
     shadow = None
     if registry:
@@ -84,7 +85,7 @@ def rescan_target(engine: Engine, registry: Registry | None, version: str | None
     if active is None:
         raise LatentscanError("No version is active yet. Start a worker, or promote one.")
     if version in (None, active.version):
-        return rescans.Target(active.version)
+        return rescans.Target(active.version, rules=rules)
     if shadow and version == shadow.version:
-        return rescans.Target(shadow.version, shadow=True)
+        return rescans.Target(shadow.version, shadow=True, rules=rules)
     raise LatentscanError(f"{version} is neither active nor the shadow. Promote or shadow it first.")

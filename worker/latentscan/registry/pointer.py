@@ -43,9 +43,16 @@ class Pointer(BaseModel, frozen=True):
     def changed_at(self) -> datetime:
         return self.history[-1].at if self.history else NEVER
 
-    def withdrawn_since(self, moment: datetime) -> set[str]:
-        rollbacks = (change for change in self.history if change.action == "rollback" and change.at > moment)
-        return {change.replaced for change in rollbacks if change.replaced}
+    @property
+    def withdrawn(self) -> set[str]:
+        """The versions that were rolled back, and have not been active since."""
+        versions = set()
+        for event in self.history:
+            if event.action == "rollback" and event.replaced:
+                versions.add(event.replaced)
+            if event.action in ("promote", "rollback"):
+                versions.discard(event.version)
+        return versions
 
     def promoted(self, release: Release) -> Self:
         if release == self.active:

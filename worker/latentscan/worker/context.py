@@ -11,6 +11,7 @@ from latentscan.queue.claims import Claims
 from latentscan.settings import Settings
 from latentscan.worker.deaths import Deaths, Evidence
 from latentscan.worker.outages import Patience
+from latentscan_models.scorer import rules_fingerprint
 
 TICK_SECONDS = 0.1  # about the longest that an idle worker leaves an entry that rang no bell
 
@@ -28,6 +29,10 @@ class Context:
     stopping: threading.Event = field(default_factory=threading.Event)
     started_at: float = field(default_factory=time.monotonic)
     give_up_at: float = float("inf")
+
+    @property
+    def rules(self) -> str:
+        return rules_fingerprint(self.settings.early_exit)
 
     def stop(self) -> None:
         """Take no more work, and finish what is in hand if that can be done within `shutdown_seconds`."""

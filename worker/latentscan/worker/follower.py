@@ -61,6 +61,7 @@ class Follower:
         return {
             "bundle": active.version if active else None,
             "wanted_bundle": wanted.version if wanted else None,
+            "rules": self._context.rules,
             "device": active.scorer.device if active else None,
             "calibration": Calibrated.of(active.scorer.manifest) if active else None,
             "shadow": shadow.bundle.version if shadow and shadow.bundle else None,
@@ -101,7 +102,7 @@ class Follower:
         if pointer.active is None:
             self._activity.report("registry", "No version is active. Run `latentscan bundle promote VERSION`.")
             return None
-        if mirrored != (pointer.active, pointer.changed_at):
+        if mirrored != (pointer.active, pointer.changed_at) or self._last_copied is None:
             # Only news may displace a later state, or workers with different registries would take turns for ever.
             replacing = mirrored if pointer != self._last_copied else None
             try:

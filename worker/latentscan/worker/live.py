@@ -47,7 +47,7 @@ class Live:
                 active, shadow = self.follower.bundles()
                 scoring = Scoring(self.context, active, self.watchdog, suspect, shadow.beside if shadow else None)
             try:
-                known = scored_hashes(self.engine, scoring.bundle.version, list(texts))
+                known = scored_hashes(self.engine, scoring.bundle.version, list(texts), rules=self.context.rules)
                 yield from scoring.steps({key: text for key, text in texts.items() if key not in known})
                 Outcomes(self.context, self.engine, scoring.bundle.version, scoring.scores).store(entries)
                 break

@@ -52,9 +52,10 @@ class Loader:
 
     def load(self, release: Release, reuse: Loaded | None = None) -> Loaded:
         """Takes the backbones of `reuse` where they are the same."""
-        register(self._engine, release)
+        register(self._engine, release)  # before the slow part, which a name that is taken would waste
         bundle = Loaded(release, self._settings.load_scorer(self._folder_of(release), reuse.scorer if reuse else None))
         bundle.probe()
+        register(self._engine, release, bundle.scorer.manifest)
         return bundle
 
     def start_loading(self, release: Release, reuse: Loaded | None) -> Future[Loaded]:

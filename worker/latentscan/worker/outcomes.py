@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import structlog
 from sqlalchemy import Engine
 
 from latentscan.document import Document
 from latentscan.queue.entry import Entry
 from latentscan.store.errors import RowsRefused
-from latentscan.store.writes import Delivery, write_batch
+from latentscan.store.writes import Delivery, Flag, write_batch
 from latentscan.worker.context import Context
 from latentscan.worker.scoring import Scores
+
+log = structlog.get_logger()
 
 
 @dataclass
@@ -22,7 +25,8 @@ class Outcomes:
 
     def store(self, entries: Sequence[Entry]) -> None:
         deliveries = [_delivery(entry, self.scores) for entry in entries]
-        self._write_isolating(deliveries)
+        flags = self._write_isolating(deliveries)
+        self._announce(deliveries, flags)
         assessments = self.scores.assessments.values()
         self.context.activity.add(
             documents=len(deliveries),
@@ -32,35 +36,44 @@ class Outcomes:
             tokens=sum(assessment.tokens for assessment in assessments),
         )
 
-    def _write_isolating(self, deliveries: list[Delivery]) -> None:
+    def _announce(self, deliveries: list[Delivery], flags: list[Flag]) -> None:
+        verdicts = dict.fromkeys(((each.namespace, each.id, each.content_hash) for each in deliveries), "clean")
+        for namespace, id, content_hash, verdict in flags:
+            verdicts[namespace, id, content_hash] = verdict
+            if verdict == "injected":
+                names = {"namespace": _printable(namespace), "id": _printable(id)}
+                log.warning("document flagged", **names, content_hash=content_hash, bundle=self.version)
+        self.context.activity.add_verdicts((namespace, verdict) for (namespace, _, _), verdict in verdicts.items())
+
+    def _write_isolating(self, deliveries: list[Delivery]) -> list[Flag]:
         """A row that Postgres refuses fails its whole statement, so it is found and stored as a bare error."""
         try:
-            self._write(deliveries)
+            return self._write(deliveries)
         except RowsRefused as refusal:
             if len(deliveries) == 1:
-                self._write([replace(deliveries[0], source=None, metadata={}, locations=(), error=str(refusal))])
-            else:
-                self._write_isolating(deliveries[: len(deliveries) // 2])
-                self._write_isolating(deliveries[len(deliveries) // 2 :])
+                bare = replace(deliveries[0], source=None, metadata={}, locations=(), unread=(), error=str(refusal))
+                return self._write([bare])
+            middle = len(deliveries) // 2
+            return self._write_isolating(deliveries[:middle]) + self._write_isolating(deliveries[middle:])
 
-    def _write(self, deliveries: list[Delivery]) -> None:
+    def _write(self, deliveries: list[Delivery]) -> list[Flag]:
         hashes = {delivery.content_hash for delivery in deliveries if delivery.error is None}
         assessments = {key: self.scores.assessments[key] for key in hashes & self.scores.assessments.keys()}
-        write_batch(self.engine, self.version, deliveries, assessments, self.context.settings.keep_text)
+        keep_text = self.context.settings.keep_text
+        return write_batch(self.engine, self.version, deliveries, assessments, keep_text, rules=self.context.rules)
 
 
 def _delivery(entry: Entry, scores: Scores) -> Delivery:
     document = entry.document
-    return Delivery(
-        namespace=document.namespace,
-        id=document.id,
+    return Delivery.of(
+        document,
         content_hash=entry.content_hash,
         text=document.text if isinstance(document, Document) else entry.dump,
         sequence=entry.sequence,
         enqueued_at=entry.enqueued_at,
-        source=document.source,
-        metadata=document.metadata,
-        locations=document.locations if isinstance(document, Document) else (),
         error=scores.errors.get(entry.content_hash) if isinstance(document, Document) else document.error,
-        malformed=not isinstance(document, Document),
     )
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)

@@ -1,7 +1,6 @@
 """A rescan's job: lease a batch of stored texts, score it, store the verdicts."""
 
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -22,25 +21,24 @@ class Rescanning:
 
     def take(self) -> Job | None:
         """None if nothing waits."""
-        texts = rescans.claim(self.engine, self._target, self.scoring.context.settings.batch_bytes, self._lease)
-        return None if texts is None else self._rescan(texts)
+        lease = rescans.claim(self.engine, self._target, self.scoring.context.settings.batch_bytes, self._period)
+        return None if lease is None else self._rescan(lease)
 
-    def _rescan(self, texts: Mapping[str, str]) -> Job:
+    def _rescan(self, lease: rescans.Lease) -> Job:
         """A text that fails keeps its earlier verdict, and its failure is recorded."""
-        scoring = self.scoring
-        # A text that a worker has left behind is leased alone.
-        own_suspect = next(iter(texts)) if len(texts) == 1 and not scoring.suspect else None
+        scoring, texts = self.scoring, lease.texts
+        own_suspect = next(iter(texts), None) if lease.repeated and not scoring.suspect else None
         scoring.suspect = scoring.suspect or own_suspect
         renewed_at = time.monotonic()
         try:
             for pause in scoring.steps(texts):
                 yield pause
-                if time.monotonic() - renewed_at > self._lease.total_seconds() / 3:
-                    rescans.renew(self.engine, self._target, texts, self._lease)
+                if time.monotonic() - renewed_at > self._period.total_seconds() / 3:
+                    rescans.renew(self.engine, self._target, texts, self._period)
                     renewed_at = time.monotonic()
         except (GeneratorExit, LatentscanError):  # a shutdown or an outage
             with suppress(LatentscanError):
-                rescans.release(self.engine, self._target, texts, blame=False)
+                rescans.release(self.engine, self._target, texts)
             raise
         for content_hash, cause in scoring.scores.errors.items():
             rescans.fail(self.engine, self._target, [content_hash], cause)
@@ -50,8 +48,8 @@ class Rescanning:
 
     @property
     def _target(self) -> rescans.Target:
-        return rescans.Target(self.scoring.bundle.version, self.shadow)
+        return rescans.Target(self.scoring.bundle.version, self.shadow, self.scoring.context.rules)
 
     @property
-    def _lease(self) -> timedelta:
+    def _period(self) -> timedelta:
         return timedelta(seconds=self.scoring.context.settings.claim_seconds)

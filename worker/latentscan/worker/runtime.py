@@ -13,12 +13,13 @@ import structlog
 from sqlalchemy import Engine
 
 from latentscan.errors import LatentscanError, QueueUnavailable
-from latentscan.monitoring import heartbeat
+from latentscan.monitoring import heartbeat, stale
 from latentscan.monitoring.metrics import MetricsServer
 from latentscan.queue import KEY_PREFIX, Queue, UnsafeQueue
 from latentscan.queue.claims import Claims
 from latentscan.settings import Settings
-from latentscan.store.database import check, connect
+from latentscan.store.database import check, check_writable, connect
+from latentscan.store.rescans import Target
 from latentscan.worker import EXIT_BROKEN, EXIT_REFUSED
 from latentscan.worker.context import Context
 from latentscan.worker.deaths import Deaths, new_process_name
@@ -56,16 +57,18 @@ class Runtime:
         """Wait for the services and the bundle, however long."""
         context, settings = self.context, self.context.settings
         self._await_services()
-        self._metrics = MetricsServer(settings, self._engine, self.report)
+        self._metrics = MetricsServer(settings, self._engine, self.report, context.activity.verdicts)
         self._repeat("redis", self._send_heartbeat, heartbeat.INTERVAL_SECONDS)
         self._repeat("claims", self._renew_claims, settings.claim_seconds / 5)
-        if follower := self.follower:
+        if (follower := self.follower) and (engine := self._engine):
             log.info("loading the bundle")
             self._repeat("database", follower.poll, settings.bundle_poll_seconds)
+            self._repeat("writes", lambda: check_writable(engine), settings.bundle_poll_seconds)
             while not follower.has_bundle.wait(0.05):
                 if context.stopping.is_set():
                     return
             self._repeat("rescan", follower.look_for_rescans, settings.bundle_poll_seconds)
+            self._repeat("counting", lambda: self._count_stale(engine, follower), stale.PERIOD_SECONDS / 10)
         context.started_at = time.monotonic()
 
     def may_broadcast(self) -> bool:
@@ -143,6 +146,9 @@ class Runtime:
     def _send_heartbeat(self) -> None:
         with self.context.queue.reachable():
             heartbeat.send(self.context.queue.redis, self.report())
+
+    def _count_stale(self, engine: Engine, follower: Follower) -> None:
+        stale.recount_if_due(self.context.queue, engine, Target(follower.active.version, rules=self.context.rules))
 
     def _renew_claims(self) -> None:
         with suppress(QueueUnavailable):  # the heartbeat reports it

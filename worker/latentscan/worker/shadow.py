@@ -114,7 +114,7 @@ class Shadow:
         self._finish(scoring.steps(texts))
         if assessments := {**shared, **scoring.scores.assessments}:
             with self._engine.begin() as connection:
-                write_verdicts(connection, bundle.version, assessments, shadow=True)
+                write_verdicts(connection, bundle.version, assessments, shadow=True, rules=self._context.rules)
             self._context.activity.add(shadow_scored=len(assessments))
             self._solved()
         if scoring.scores.errors:  # the cause may quote the text, so it is only in the log, without its message
