@@ -13,9 +13,8 @@ import psycopg
 
 from latentscan import Client
 from latentscan.local.postgres import Postgres
-from latentscan.local.process import Process
+from latentscan.local.process import LATENTSCAN, Process
 from latentscan.local.redis import Redis
-from latentscan.local.stack import LATENTSCAN
 from latentscan.queue import Queue
 
 
@@ -27,7 +26,7 @@ class Services:
         self.client = cleanup.enter_context(Client(self.redis.url, self.postgres.url))
         self.queue = Queue(self.client.settings)
         self._cleanup = cleanup
-        self._workers_started = 0
+        self._started = 0
         self._environment = os.environ | {
             "LATENTSCAN_REDIS_URL": self.redis.url,
             "LATENTSCAN_DATABASE_URL": self.postgres.url,
@@ -39,12 +38,16 @@ class Services:
     def run(self, *arguments: str) -> None:
         subprocess.run([*LATENTSCAN, *arguments], env=self._environment, check=True, stdout=subprocess.DEVNULL)
 
+    def start(self, *arguments: str, **environment: str) -> Process:
+        """A `latentscan` command that runs until the services end."""
+        self._started += 1
+        log = self.folder / f"{arguments[0]}-{self._started}.log"
+        process = Process([*LATENTSCAN, *arguments], log=log, env=self._environment | environment)
+        self._cleanup.callback(process.kill)
+        return process
+
     def start_worker(self, **environment: str) -> Process:
-        self._workers_started += 1
-        log = self.folder / f"worker-{self._workers_started}.log"
-        worker = Process([*LATENTSCAN, "worker"], log=log, env=self._environment | environment)
-        self._cleanup.callback(worker.kill)
-        return worker
+        return self.start("worker", **environment)
 
     def query(self, statement: str) -> list[tuple[Any, ...]]:
         with psycopg.connect(self.postgres.url) as connection:

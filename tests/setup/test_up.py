@@ -2,12 +2,18 @@ import json
 import os
 import shutil
 import signal
+import socket
 import stat
 
+import httpx
 import psutil
 import pytest
 
+from latentscan.errors import LatentscanError
+from latentscan.local.api import Api
 from latentscan.local.process import Process
+from latentscan.store import keys
+from latentscan.store.database import connect
 from services import LATENTSCAN, eventually
 
 
@@ -55,6 +61,14 @@ def test_up_serves_other_commands_until_ctrl_c_and_then_leaves_nothing_running(s
     assert json.loads(sourced.output())["unreachable"] == []
     assert joined.output().strip() in env_file.read_text().splitlines()
 
+    variables = dict(line.removeprefix("export ").split("=", 1) for line in env_file.read_text().splitlines())
+    url, key = variables["LATENTSCAN_URL"], variables["LATENTSCAN_KEY"]
+    assert f"{url}/sign-in#key={key}" in up.output()
+    with httpx.Client(base_url=url, trust_env=False) as http:
+        assert http.get("/v1/verdicts").status_code == 401
+        assert http.get("/v1/verdicts", headers={"Authorization": f"Bearer {key}"}).status_code == 200
+        assert http.get("/sign-in").status_code == 200
+
     family = psutil.Process(up.pid).children(recursive=True)
     os.kill(up.pid, signal.SIGINT)
     assert up.wait() == 0
@@ -77,3 +91,19 @@ def test_a_second_run_waits_its_turn_and_takes_over_even_after_kill_9(start_up, 
     redis.kill()
     assert second.wait() == 2
     assert "Redis stopped" in second.output()
+
+
+def test_the_owners_key_lasts_until_it_is_revoked(database_url, tmp_path):
+    engine = connect(database_url)
+    first = Api(tmp_path, {}).admin_key(database_url)
+    assert Api(tmp_path, {}).admin_key(database_url) == first
+
+    keys.revoke(engine, keys.authenticate(engine, first).name)
+    second = Api(tmp_path, {}).admin_key(database_url)
+    assert keys.authenticate(engine, second).may("admin", "any namespace")
+    engine.dispose()
+
+
+def test_a_port_that_was_asked_for_is_never_swapped_for_another(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(LatentscanError, match="is not free"):
+        Api(tmp_path, {}, taken.getsockname()[1])

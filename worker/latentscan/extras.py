@@ -1,16 +1,20 @@
 """Which extra brings a library that the light install lacks."""
 
-# By import name, under the smallest extra that has it. A test holds this to pyproject.toml.
+# By import name, under the extra that its users most likely lack. A test holds this to pyproject.toml.
 MODULES = {
     "s3": {"boto3", "botocore"},
-    "files": {"lxml", "pypdf", "pypdfium2"},
-    "server": {"alembic", "fastapi", "starlette", "standardwebhooks", "uvicorn", "prometheus_client"},
-    "extraction": {"celery", "kombu", "psutil"},
-    "worker": {
-        *("confusable_homoglyphs", "huggingface_hub", "matplotlib", "numpy", "safetensors", "scipy", "sklearn"),
-        *("tokenizers", "torch", "transformers"),
+    "files": {
+        *("PIL", "compressed_rtf", "cv2", "fontTools", "lxml", "olefile", "onnxruntime", "pyarrow", "pypdf"),
+        *("pypdfium2", "rapidocr", "xlrd"),
     },
-    "mcp": {"mcp"},
+    "server": {
+        *("alembic", "fastapi", "itsdangerous", "secure", "standardwebhooks", "starlette", "uvicorn", "wtforms"),
+    },
+    "worker": {
+        *("celery", "confusable_homoglyphs", "huggingface_hub", "kombu", "matplotlib", "numpy", "prometheus_client"),
+        *("safetensors", "scipy", "sklearn", "tokenizers", "torch", "transformers"),
+    },
+    "mcp": {"mcp", "mcp_types"},
     "langchain": {"langchain_core"},
     "llamaindex": {"llama_index"},
 }

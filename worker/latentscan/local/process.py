@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import psutil
 
+LATENTSCAN = [sys.executable, "-P", "-m", "latentscan"]
 # Reads a pipe that only the owner holds, so it wakes when the owner dies, even by kill -9.
 GUARD_SCRIPT = 'read -r _; kill -CONT "$1"; kill "-$2" "$1"'
 

@@ -1,4 +1,4 @@
-"""What the private Redis and Postgres share: a closed folder, a loopback port, a password and a life cycle."""
+"""What the private servers share: a closed folder, a loopback port, a password and a life cycle."""
 
 import fcntl
 import json
@@ -56,7 +56,7 @@ class Server(ABC):
         try:
             # An earlier server's processes may still be on their way out.
             self._wait_until(lambda: try_lock(descriptor), f"another {self.name} is using {self.folder}")
-            if not _is_free(self.port):
+            if not is_free(self.port):
                 self.port = free_port()
             write_private(self._access_file, json.dumps({"port": self.port, "password": self.password}))
             self.process = self._launch(descriptor)
@@ -139,10 +139,10 @@ def try_lock(descriptor: int) -> bool:
 
 def free_port() -> int:
     # The system's generator, since seeded programs would all choose the same port.
-    return next(port for port in random.SystemRandom().sample(PORTS, 100) if _is_free(port))
+    return next(port for port in random.SystemRandom().sample(PORTS, 100) if is_free(port))
 
 
-def _is_free(port: int) -> bool:
+def is_free(port: int) -> bool:
     try:
         socket.create_server((HOST, port)).close()
     except OSError:

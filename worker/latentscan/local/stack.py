@@ -1,9 +1,8 @@
-"""Redis, Postgres and a worker, kept in one folder."""
+"""Redis, Postgres, a worker and the HTTP server, kept in one folder."""
 
 import os
 import re
 import shlex
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,15 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from latentscan.errors import LatentscanError
+from latentscan.local.api import Api
 from latentscan.local.postgres import Postgres
-from latentscan.local.process import Process
+from latentscan.local.process import LATENTSCAN, Process
 from latentscan.local.redis import Redis
 from latentscan.local.server import failure, private_folder, try_lock, write_private
 from latentscan.settings import Settings
 from latentscan.store import migrate
 from latentscan_models.bundle.manifest import locate, verify
 
-LATENTSCAN = [sys.executable, "-P", "-m", "latentscan"]
 POLL_SECONDS = 0.1
 WORKER_PROBLEM = re.compile(r'\[(warning|error|critical) *\]|"level": "(warning|error|critical)"')
 
@@ -28,7 +27,7 @@ WORKER_PROBLEM = re.compile(r'\[(warning|error|critical) *\]|"level": "(warning|
 class Stack:
     folder: Path
     say: Callable[[str], None]
-    urls: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
     processes: dict[str, Process] = field(default_factory=dict)  # empty if another `up` owns them
     worker_log: Iterable[str] = ()
 
@@ -42,8 +41,10 @@ class Stack:
         usage = f"To use it from another terminal: source {shlex.quote(str(self.env_file))}"
         if not self.processes:
             raise LatentscanError(f"this stack is already up. {usage}")
-        write_private(self.env_file, "".join(f"export {name}={url}\n" for name, url in self.urls.items()))
+        write_private(self.env_file, "".join(f"export {name}={value}\n" for name, value in self.variables.items()))
         try:
+            url, key = self.variables["LATENTSCAN_URL"], self.variables["LATENTSCAN_KEY"]
+            self.say(f"The HTTP API is at {url}. To sign in to the review pages, open {url}/sign-in#key={key}")
             self.say(f"Up until Ctrl-C. {usage}")
             while True:
                 self._check()
@@ -53,7 +54,7 @@ class Stack:
 
     def run(self, command: Sequence[str]) -> int:
         """Run a command in the foreground against the stack, and return its exit status as a shell would."""
-        process = Process(command, env=os.environ | self.urls, stdin=None, start_new_session=False)
+        process = Process(command, env=os.environ | self.variables, stdin=None, start_new_session=False)
         try:
             while (status := process.wait(POLL_SECONDS)) is None:
                 self._check()
@@ -70,7 +71,7 @@ class Stack:
 
 
 @contextmanager
-def open_stack(folder: Path, say: Callable[[str], None]) -> Iterator[Stack]:
+def open_stack(folder: Path, say: Callable[[str], None], port: int | None = None) -> Iterator[Stack]:
     """Start the stack, and stop it afterwards. If a `latentscan up` already serves the folder, join that one."""
     stack = Stack(private_folder(folder), say)
     with ExitStack() as cleanup:
@@ -80,13 +81,13 @@ def open_stack(folder: Path, say: Callable[[str], None]) -> Iterator[Stack]:
         while not try_lock(lock):
             if stack.env_file.exists():
                 lines = stack.env_file.read_text().splitlines()
-                stack.urls = dict(line.removeprefix("export ").split("=", 1) for line in lines)
+                stack.variables = dict(line.removeprefix("export ").split("=", 1) for line in lines)
                 break
             time.sleep(POLL_SECONDS)
         else:
             _fetch_default_model()
-            say(f"Starting Redis, Postgres and a worker, with their data in {folder}.")
-            _start(stack, cleanup)
+            say(f"Starting Redis, Postgres, a worker and the HTTP API, with their data in {folder}.")
+            _start(stack, cleanup, port)
         yield stack
 
 
@@ -101,15 +102,17 @@ def _fetch_default_model() -> None:
         prefetch(model)
 
 
-def _start(stack: Stack, cleanup: ExitStack) -> None:
+def _start(stack: Stack, cleanup: ExitStack, port: int | None) -> None:
     stack.env_file.unlink(missing_ok=True)  # left by kill -9
     (stack.folder / ".gitignore").write_text("*\n")
     redis = cleanup.enter_context(Redis(stack.folder / "redis"))
     postgres = cleanup.enter_context(Postgres(stack.folder / "postgres"))
-    stack.urls = {"LATENTSCAN_REDIS_URL": redis.url, "LATENTSCAN_DATABASE_URL": postgres.url}
+    stack.variables = {"LATENTSCAN_REDIS_URL": redis.url, "LATENTSCAN_DATABASE_URL": postgres.url}
     migrate.upgrade(postgres.url)
     log = stack.folder / "worker.log"
-    worker = Process([*LATENTSCAN, "worker"], log=log, env=os.environ | stack.urls)
+    worker = Process([*LATENTSCAN, "worker"], log=log, env=os.environ | stack.variables)
     cleanup.callback(worker.stop)
     stack.worker_log = cleanup.enter_context(log.open(errors="replace"))
-    stack.processes = {"Redis": redis.process, "Postgres": postgres.process, "The worker": worker}
+    api = cleanup.enter_context(Api(stack.folder / "api", stack.variables, port))
+    stack.variables = stack.variables | {"LATENTSCAN_URL": api.url, "LATENTSCAN_KEY": api.admin_key(postgres.url)}
+    stack.processes = {server.name: server.process for server in (redis, postgres, api)} | {"The worker": worker}
