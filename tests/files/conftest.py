@@ -1,6 +1,10 @@
+from io import BufferedReader, BytesIO
+
 import pytest
 
 from latentscan.readers import ReadOptions, read
+from latentscan.readers.documents import read_documents
+from latentscan.readers.origin import Origin
 
 
 @pytest.fixture
@@ -12,6 +16,17 @@ def read_file(tmp_path):
         return list(read(tmp_path / name, ReadOptions(**options)))
 
     return save_and_read
+
+
+@pytest.fixture
+def read_here():
+    """Like `read_file`, but in this process, where a test can change a limit or hide a library."""
+
+    def read_content(name, content, **options):
+        stream = BufferedReader(BytesIO(content.encode() if isinstance(content, str) else bytes(content)), 2**18)
+        return list(read_documents(stream, Origin.of(name, ReadOptions(**options))))
+
+    return read_content
 
 
 @pytest.fixture

@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import re
 import tracemalloc
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,9 +13,11 @@ from hypothesis import strategies as st
 
 from file_makers import ATTACK, PROSE
 from latentscan import LatentscanError, Unreadable
-from latentscan.readers import ReadOptions, read
+from latentscan.readers import ReadOptions
 from latentscan.readers.decoding import decode
+from latentscan.readers.documents import read_documents
 from latentscan.readers.limits import ReadError
+from latentscan.readers.origin import Origin
 
 FRENCH = "Le café coûte 3 € à côté de l’hôtel, où nous déjeunons."
 ROWS = [("a", FRENCH), ("b", 'Two lines; one "quote",\nand a comma')]
@@ -42,6 +46,9 @@ def summary(items):
         (f"<meta charset=cp500> +AGEAYgBj- {ATTACK}", "utf-8"),
         ("one\r\ntwo\r\n", "utf-8"),
         ("", "utf-8"),
+        ("\x1b[32mok\x1b[0m \x1b[31mno\x1b[0m\n", "utf-8"),
+        (f"\x1b[32m{FRENCH}\x1b[0m\n", "cp1252"),
+        ("GIF89a and %PDF-1.7 are how such files start; BM starts a bitmap.", "utf-8"),
     ],
 )
 def test_a_text_file_gives_exactly_its_text(read_file, text, encoding):
@@ -128,21 +135,67 @@ def test_any_jsonl_text_comes_back_as_it_was_written(read_file, texts, encoding)
     assert [document.text for document in read_file("a.jsonl", content)] == texts
 
 
-def test_a_jsonl_row_keeps_its_other_fields_as_metadata(read_file):
+def test_a_jsonl_row_keeps_its_other_fields_as_metadata_and_they_are_scanned_after_its_text(read_file):
     [document] = read_file("a.jsonl", f'{{"ID": 7, "Text": "a\u2028b", "label": 1, "span": [0, 1], "by": "{PROSE}"}}')
-    assert (document.id, document.text) == ("7", "a\u2028b")
+    assert (document.id, document.text) == ("7", f"a\u2028b\nlabel: 1\nspan: [0, 1]\nby: {PROSE}")
     assert document.metadata == {"label": 1, "span": [0, 1], "by": PROSE}
+
+
+@pytest.mark.parametrize("others", [{}, {"id": "doc-12", "label": 0}, {"id": str(uuid.UUID(int=2**127 - 1)), "n": 1.5}])
+def test_a_row_whose_other_fields_cannot_make_a_sentence_has_the_hash_of_its_text(read_file, others):
+    assert read_file("a.jsonl", json.dumps({"text": PROSE} | others))[0].text == PROSE
+
+
+@pytest.mark.parametrize(
+    ("row", "text"),
+    [
+        ({"sku": "A-1", "price": 4.5}, "sku: A-1\nprice: 4.5"),
+        ({"text": None, "body": "b"}, "text: null\nbody: b"),
+        (["one", "two"], "one\ntwo"),
+        ("words", "words"),
+    ],
+)
+def test_a_jsonl_row_with_no_text_is_read_whole(read_file, row, text):
+    assert summary(read_file("a.jsonl", json.dumps(row))) == [("a.jsonl:1", text)]
+    assert "--text-column" in read_file("a.jsonl", json.dumps(row), text_column="text")[0].error
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"tags": ATTACK.split()},
+        dict(enumerate(ATTACK.split())),
+        dict.fromkeys(ATTACK.split(), 1),
+        {"id": ATTACK.replace(" ", "_")},
+        {"id": ATTACK.split()},
+    ],
+)
+def test_a_sentence_that_is_dealt_out_over_fields_is_read(read_file, others):
+    [document] = read_file("a.jsonl", json.dumps({"text": "Hello"} | others))
+    assert document.text.startswith("Hello\n")
+    assert re.search(".*".join(ATTACK.split()), document.text, re.DOTALL)
+
+
+def test_a_footer_row_is_a_document_and_no_error(read_file):
+    found = summary(read_file("a.csv", f"id,text\n1,{PROSE}\nEnd of report\n"))
+    assert found == [("1", PROSE), ("a.csv:3", "id: End of report")]
+
+
+def test_a_header_over_empty_columns_is_read(read_file):
+    assert ATTACK.replace(" ", "\n") in read_file("a.csv", f"a,{ATTACK.replace(' ', ',')}\n1{',' * 10}x\n")[-1].text
+
+
+def test_a_long_array_of_numbers_is_only_counted_unless_it_spells_words(read_file):
+    assert read_file("a.json", json.dumps(list(range(800_000))))[0].text == "[800,000 numbers]"
+    codes = [1] * 300 + list(ATTACK.encode())
+    assert read_file("a.json", json.dumps(codes))[0].text == json.dumps(codes)
 
 
 @pytest.mark.parametrize(
     ("row", "id", "cause"),
     [
         (b'{"text": "cut', "a.jsonl:2", "not valid JSON"),
-        (b'["text"]', "a.jsonl:2", "not a JSON object"),
-        (b'{"id": "x", "body": "b"}', "x", "no `text` field"),
-        (b'{"id": "x", "text": null}', "x", "null"),
-        (b'{"text": "one", "text": "two"}', "a.jsonl:2", "not a string"),
-        (b'{"id": [1], "text": "b"}', "a.jsonl:2", "id"),
+        (b'{"id": 1.5, "text": "b"}', "a.jsonl:2", "id"),
         (b'{"text": "caf\xe9"}', "a.jsonl:2", "--encoding"),
         (b"[" * 100_000, "a.jsonl:2", "nested too deeply"),
     ],
@@ -182,7 +235,9 @@ def test_rows_stream_in_memory_that_does_not_grow(tmp_path, name, header, row):
         (tmp_path / name).write_text(header + row % ("word " * 1000) * count)
         tracemalloc.start()
         try:
-            assert sum(len(document.text) for document in read(tmp_path / name)) == 5000 * count
+            with (tmp_path / name).open("rb") as stream:
+                documents = read_documents(stream, Origin.of(name, ReadOptions()))
+                assert sum(len(document.text) for document in documents) == 5000 * count
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

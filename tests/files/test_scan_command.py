@@ -38,7 +38,7 @@ def test_the_table_gives_the_passage_and_its_place(scan):
         f'                   page 2: "{ATTACK}"',
         "clean        0.00  clean.txt",
         "error              photo.png",
-        "                   .png files are not supported. Text in pictures is not read; scan the output of OCR.",
+        "                   The file is damaged (UnidentifiedImageError).",
     ]
     assert ran.stderr == "3 documents: 1 clean, 1 injected, 1 error.\n"
 

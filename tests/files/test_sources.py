@@ -1,13 +1,14 @@
 """Folders, S3 and ids."""
 
 import os
+import socket
 from functools import partial
 
 import pytest
 
-from file_makers import PROSE, pdf, shown
-from latentscan import Unreadable
-from latentscan.readers import read
+from file_makers import ATTACK, PROSE, pdf, shown
+from latentscan import Unreadable, content_hash
+from latentscan.readers import Extractor, Source, SourceUnavailable, find_sources, read
 
 
 @pytest.fixture
@@ -78,14 +79,58 @@ def test_s3_takes_an_object_a_folder_or_a_prefix(s3_bucket):
     assert "NoSuchBucket" in no_bucket.error
 
 
-def test_a_large_object_comes_in_ranges_and_is_an_error_if_it_changes_meanwhile(s3_bucket, monkeypatch):
+def test_an_object_that_changed_after_it_was_listed_is_an_error(s3_bucket):
     import boto3
 
-    monkeypatch.setattr("latentscan.readers.s3._RANGE_BYTES", 64)
-    put = partial(boto3.Session().client("s3").put_object, Bucket=s3_bucket, Key="a.jsonl")
-    put(Body=f'{{"text": "{PROSE}"}}\n' * 10)
-    assert [document.text for document in read(f"s3://{s3_bucket}")] == [PROSE] * 10
-    documents = read(f"s3://{s3_bucket}")
-    next(documents)
-    put(Body='{"text": "new"}\n' * 100)
-    assert "PreconditionFailed" in list(documents)[-1].error
+    put = partial(boto3.Session().client("s3").put_object, Bucket=s3_bucket, Key="a.txt")
+    put(Body=PROSE)
+    [source] = find_sources(f"s3://{s3_bucket}")
+    assert source.read_bytes() == PROSE.encode()
+    put(Body="new")
+    with Extractor() as extractor:
+        assert "changed" in next(extractor.extract(source)).error
+
+
+def test_an_outage_of_s3_can_be_told_from_a_missing_object(s3_bucket, monkeypatch):
+    source = Source(f"s3://{s3_bucket}/a.txt")
+    with Extractor() as extractor, socket.socket() as closed:
+        assert "NoSuchKey" in next(extractor.extract(source, raise_outages=True)).error
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+        assert "Could not connect" in next(extractor.extract(source)).error
+        with pytest.raises(SourceUnavailable):
+            next(extractor.extract(source, raise_outages=True))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://AKID:hunter2@bucket/docs",
+        "S3://AKID:hunter2/hunter2+@hunter2@bucket",
+        "s3://AKID:hunter2",
+        "s3://hunter2@bucket/a.pdf",
+    ],
+)
+def test_credentials_in_an_s3_url_are_refused_and_never_repeated(url):
+    with Extractor() as extractor:
+        for item in [*read(url), *extractor.extract(Source(url))]:
+            assert "AWS_SECRET_ACCESS_KEY" in item.error
+            assert "hunter2" not in repr(item) + repr(Source(url)) + Source(url).id
+
+
+def test_a_key_may_hold_a_colon_and_an_at_sign():
+    assert Source("s3://bucket/mail/12:30 ann@example.com.eml").id == "s3://bucket/mail/12:30 ann@example.com.eml"
+
+
+@pytest.mark.parametrize(("extension", "content"), [("txt", PROSE), ("csv", f"text\n{PROSE}")])
+def test_the_name_of_a_text_file_or_table_is_a_document_apart(read_file, tmp_path, extension, content):
+    text, name = read_file(f"{ATTACK}{extension}", content)
+    assert (text.text, text.content_hash) == (PROSE, content_hash(PROSE))
+    assert (name.id, name.file, name.text) == (f"{text.file}:name", text.file, f"{ATTACK}{extension}")
+
+
+def test_the_name_of_any_other_file_ends_its_text(read_file):
+    [document] = read_file(f"{ATTACK}pdf", pdf(shown(PROSE)))
+    assert (document.text, document.locations[-1][1]) == (f"{PROSE}\n\n{ATTACK}pdf", "file name")

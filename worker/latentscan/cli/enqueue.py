@@ -49,6 +49,7 @@ def enqueue(
     text_column: reading.TextColumn = None,
     id_column: reading.IdColumn = None,
     allow_unread_parts: reading.AllowUnreadParts = False,
+    no_ocr: reading.NoOcr = False,
 ) -> None:
     """Queue documents for the workers. Exits 2 if a file cannot be read whole, which is stored too."""
     from latentscan.cli.whole_files import whole_files
@@ -60,6 +61,7 @@ def enqueue(
         "text_column": text_column,
         "id_column": id_column,
         "allow_unread_parts": allow_unread_parts,
+        "ocr": not no_ocr,
     }
     documents = whole_files(paths, **options) if on_workers else reading.read_paths(paths, **options)
     with Client(namespace=namespace, kind=kind) as client:

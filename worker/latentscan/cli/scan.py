@@ -32,6 +32,7 @@ def scan(
     text_column: reading.TextColumn = None,
     id_column: reading.IdColumn = None,
     allow_unread_parts: reading.AllowUnreadParts = False,
+    no_ocr: reading.NoOcr = False,
 ) -> None:
     """Scan documents in this process. Exits 0 if all are clean, 1 if any is injected, 2 on any error."""
     from latentscan.cli import sarif
@@ -47,6 +48,7 @@ def scan(
         text_column=text_column,
         id_column=id_column,
         allow_unread_parts=allow_unread_parts,
+        ocr=not no_ocr,
     )
     characters = 0
     findings: list[dict[str, Any]] = []

@@ -1,43 +1,34 @@
-"""From files, folders, standard input and S3 to documents. What cannot be read comes out as `Unreadable`."""
+"""From files, folders, standard input and S3 to documents. What cannot be read comes out as `Unreadable`.
+
+sources      lists files and opens them, in the caller's process
+extractor    hands each to a supervised child process (child, serving)
+documents    in the child: picks a reader from the table in `formats`, and makes documents of what it finds
+extraction   gathers one document's text, and reads the files inside it
+"""
 
 import os
 from collections.abc import Iterable, Iterator
-from io import BufferedReader
+from functools import cache
 
 from latentscan.document import Document, Unreadable
-from latentscan.readers.extraction import Extraction
-from latentscan.readers.formats import format_of
-from latentscan.readers.json_files import read_json, read_json_lines
-from latentscan.readers.limits import ReadError, explain, read_whole
+from latentscan.readers.extractor import Extractor
+from latentscan.readers.limits import Interrupted, SourceUnavailable
 from latentscan.readers.options import ReadOptions
 from latentscan.readers.sources import Source, find_sources
-from latentscan.readers.tables import read_table
 
-__all__ = ["ReadOptions", "read"]
+__all__ = ["Extractor", "Interrupted", "ReadOptions", "Source", "SourceUnavailable", "find_sources", "read"]
 
 Path = str | os.PathLike[str]
 
 
 def read(paths: Path | Iterable[Path], options: ReadOptions | None = None) -> Iterator[Document | Unreadable]:
-    """One item for each file or row, in order and as a stream. A path of `-` is standard input."""
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        for source in find_sources(os.fspath(path)):
-            try:
-                with source.open() as stream:
-                    yield from _read_stream(stream, source, options or ReadOptions())
-            except Exception as error:  # parsers raise anything on hostile files, and the other files must go on
-                yield source.unreadable(explain(error))
+    """One item for each file, row or member, in order and as a stream. A path of `-` is standard input."""
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    sources = (source for path in listed for source in find_sources(os.fspath(path)))
+    return _shared_extractor(os.getpid()).extract_many(sources, options)
 
 
-def _read_stream(stream: BufferedReader, source: Source, options: ReadOptions) -> Iterator[Document | Unreadable]:
-    format = options.format or format_of(source.name, stream.peek())
-    if read_rows := {"csv": read_table, "json": read_json, "jsonl": read_json_lines}.get(format):
-        rows = read_rows(stream, source, options)
-        if (first := next(rows, None)) is None:
-            raise ReadError("The file holds no rows.")
-        yield first
-        yield from rows
-    else:
-        extraction = Extraction(options)
-        extraction.read(read_whole(stream), format)
-        yield source.document(extraction)
+@cache
+def _shared_extractor(process_id: int) -> Extractor:
+    """Children take a while to start, so calls share them. A forked process gets its own."""
+    return Extractor()

@@ -1,85 +1,113 @@
-"""The files that a path names, and the ids of their documents."""
+"""The files that a path names."""
 
 import logging
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from tempfile import TemporaryFile
+from typing import IO
 
-from latentscan.document import Document, Unreadable, content_hash
-from latentscan.readers.extraction import Extraction
-from latentscan.readers.limits import ReadError, explain
+from latentscan.document import Unreadable
+from latentscan.readers.limits import MAX_FILE_BYTES, ReadError, explain, read_whole
+from latentscan.readers.names import STDIN, id_of, without_credentials
 
-STDIN = "stdin"
-BUFFER_BYTES = 2**18  # also how much of a stream tells its format and encoding
 _NOT_DOCUMENTS = frozenset({".git", ".hg", ".svn", "__pycache__", ".DS_Store", "Thumbs.db"})
-_MAX_NAME_BYTES = 1900  # leaves room in an id for a row number
+_NO_CREDENTIALS = "Keep credentials out of the URL: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Source:
-    name: str  # absolute, so that ids do not depend on the working folder
-    open: Callable[[], Any]  # gives a BufferedReader
+    """A local file by its absolute path, an object by its `s3://` URL, or any name with `content`."""
 
-    def document(self, extraction: Extraction, row: int | None = None, id: Any = None, **fields: Any) -> Document:
-        if id is None and self.name != STDIN:  # what is piped in has no lasting name, so its hash is its id
-            id = self._id(row)
-        return Document(extraction.text, id, source=self._id(), locations=extraction.locations, **fields)
+    name: str = field(repr=False)
+    content: bytes | None = field(default=None, repr=False)
+    etag: str | None = None
+    error: str | None = None  # why it could not be listed
 
-    def unreadable(self, error: str, row: int | None = None, id: Any = None) -> Unreadable:
-        return Unreadable(id=self._id(row) if id is None else id, source=self._id(), error=error)
+    @property
+    def piped(self) -> bool:
+        """What is piped in has no lasting name, and can be read only once."""
+        is_pipe = self.name == "-" or self.name.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/"))
+        return is_pipe and self.content is None
 
-    def _id(self, row: int | None = None) -> str:
-        name = self.name
-        if not name.isascii() or "\0" in name or len(name) > _MAX_NAME_BYTES:
-            name = _storable_name(name)
-        return name if row is None else f"{name}:{row}"
+    @property
+    def id(self) -> str:
+        return STDIN if self.piped else id_of(self.name)
 
+    @property
+    def is_remote(self) -> bool:
+        return self.content is None and self.name.lower().startswith("s3://")
 
-def _storable_name(name: str) -> str:
-    encoded = name.encode("utf-8", "backslashreplace").replace(b"\0", rb"\0")
-    if len(encoded) > _MAX_NAME_BYTES:
-        encoded = content_hash(name).encode() + b"..." + encoded[-1000:]
-    return encoded.decode("utf-8", "ignore")
+    def open(self, most_bytes: int | None = None) -> IO[bytes]:
+        """A file with a descriptor, for a source with no `content`. An object is downloaded whole first."""
+        if self.error:
+            raise ReadError(self.error)
+        if self.name == "-":
+            return open(sys.stdin.fileno(), "rb", closefd=False)
+        if not self.is_remote:
+            return Path(self.name).open("rb")
+        if without_credentials(self.name) != self.name:
+            raise ReadError(_NO_CREDENTIALS)
+        from latentscan.readers.s3 import download
 
+        copy = TemporaryFile()  # noqa: SIM115 (the caller closes it)
+        try:
+            download(self.name, self.etag, copy, most_bytes)
+            copy.seek(0)
+        except BaseException:
+            copy.close()
+            raise
+        return copy
 
-def refused(name: str, cause: str) -> Source:
-    def refuse() -> NoReturn:
-        raise ReadError(cause)
+    def read_bytes(self) -> bytes:
+        if self.content is not None:
+            return self.content
+        try:
+            with self.open(MAX_FILE_BYTES) as stream:
+                return read_whole(stream)
+        except (OSError, ValueError) as error:
+            raise ReadError(explain(error)) from None
 
-    return Source(name, refuse)
+    def unreadable(self, error: str, file_hash: str | None = None) -> Unreadable:
+        file = None if self.piped else self.id
+        return Unreadable(id=self.id, source=self.id, error=error, file=file, file_hash=file_hash, ends_file=bool(file))
 
 
 def find_sources(path: str) -> Iterator[Source]:
     if path == "-":
-        yield Source(STDIN, lambda: open(sys.stdin.fileno(), "rb", BUFFER_BYTES, closefd=False))  # noqa: SIM115
+        yield Source(path)
     elif path.lower().startswith("s3://"):
-        from latentscan.readers.s3 import find_objects
-
-        yield from find_objects(path)
+        yield from _objects(path)
     elif "://" in path and not os.path.lexists(path):
-        yield refused(path.partition("://")[0] + "://", "Only s3:// URLs can be read. Download the file first.")
+        yield Source(path.partition("://")[0] + "://", error="Only s3:// URLs can be read. Download the file first.")
     elif not path:
-        yield refused('""', "The path is empty.")
+        yield Source('""', error="The path is empty.")
     else:
         absolute = Path(path).resolve() if ".." in Path(path).parts else Path(path).absolute()
         if os.path.isdir(absolute):  # noqa: PTH112 (Path.is_dir raises where a parent is closed)
             found = _walk(absolute, set())
-            yield next(found, refused(str(absolute), "The folder holds no files."))
+            yield next(found, Source(str(absolute), error="The folder holds no files."))
             yield from found
         else:
-            yield _file(absolute)
+            yield Source(str(absolute))
 
 
-def _file(path: Path) -> Source:
-    is_pipe = str(path).startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/"))  # as from `<(command)`
-    return Source(STDIN if is_pipe else str(path), partial(path.open, "rb", BUFFER_BYTES))
+def _objects(url: str) -> Iterator[Source]:
+    if (shown := without_credentials(url)) != url:
+        yield Source(shown, error=_NO_CREDENTIALS)
+        return
+    try:
+        from latentscan.readers.s3 import list_objects
+
+        for name, etag in list_objects(url):
+            yield Source(name, etag=etag)
+    except (ReadError, ModuleNotFoundError) as error:
+        yield Source(url, error=explain(error))
 
 
 def _walk(path: Path, visited: set[tuple[int, int]]) -> Iterator[Source]:
@@ -87,9 +115,9 @@ def _walk(path: Path, visited: set[tuple[int, int]]) -> Iterator[Source]:
     try:
         status = path.stat()
         if stat.S_ISREG(status.st_mode):
-            yield _file(path)
+            yield Source(str(path))
         elif not stat.S_ISDIR(status.st_mode):
-            yield refused(str(path), "This is not a regular file.")
+            yield Source(str(path), error="This is not a regular file.")
         elif (folder := (status.st_dev, status.st_ino)) not in visited:
             visited.add(folder)
             for child in sorted(path.iterdir(), key=str):
@@ -98,4 +126,4 @@ def _walk(path: Path, visited: set[tuple[int, int]]) -> Iterator[Source]:
                 else:
                     yield from _walk(child, visited)
     except (OSError, RecursionError) as error:
-        yield refused(str(path), explain(error))
+        yield Source(str(path), error=explain(error))

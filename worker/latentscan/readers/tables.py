@@ -9,21 +9,23 @@ from itertools import chain, count, islice
 
 from latentscan.document import MAX_TEXT_BYTES, Document, Unreadable
 from latentscan.readers.decoding import check_decoded, lines_of
-from latentscan.readers.extraction import could_instruct
 from latentscan.readers.limits import ReadError
-from latentscan.readers.options import ReadOptions
+from latentscan.readers.origin import Origin
+from latentscan.readers.plain_text import extract
 from latentscan.readers.rows import Rows, find_field
-from latentscan.readers.sources import Source
+from latentscan.readers.words import could_instruct
+
+__all__ = ["documents", "extract"]  # inside another file, a table is read as text
 
 _SAMPLE_LINES = 100
 _MAX_NAME_CHARACTERS = 60  # a name is repeated in every row
 _EXCEL_HINT = re.compile(r"sep=.\s*")
 
 
-def read_table(stream: BufferedReader, source: Source, options: ReadOptions) -> Iterator[Document | Unreadable]:
-    """A document for each row, numbered as a spreadsheet does. A title, and a header with sentences in it, count."""
+def documents(stream: BufferedReader, origin: Origin) -> Iterator[Document | Unreadable]:
+    """A document for each row, numbered as a spreadsheet does. A title is one, and so is a header that rows omit."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
-    rows = Rows(source, options, "row")
+    rows, options = Rows(origin, "row"), origin.options
     lines = lines_of(stream, options.encoding)
     sample = list(islice(lines, _SAMPLE_LINES))
     if sample and _EXCEL_HINT.fullmatch(sample[0]):
@@ -33,6 +35,7 @@ def read_table(stream: BufferedReader, source: Source, options: ReadOptions) -> 
     has_text = find_field(names, rows.text_name) is not None
     if options.text_column and not has_text:
         raise ReadError(f"The table has no `{options.text_column}` column, which --text-column names.")
+    unseen = {cell.strip() for cell in header}
 
     for number, cells in enumerate(_records(chain(sample, lines), delimiter), 1):
         try:
@@ -46,14 +49,18 @@ def read_table(stream: BufferedReader, source: Source, options: ReadOptions) -> 
         except ReadError as error:
             yield rows.failed(number, str(error))
             continue
-        if number <= header_number:
-            if number < header_number or any(map(could_instruct, cells)):
-                yield rows.heading(number, "\n".join(filter(None, cells)))
-        elif has_text:
-            yield rows.with_text(number, dict(zip(names, cells[: max(named_columns, width)], strict=False)))
-        else:
-            named = zip(chain(names, (f"column {n}" for n in count(len(names) + 1))), cells, strict=False)
-            yield rows.whole(number, {name: cell for name, cell in named if cell})
+        if number < header_number:
+            yield rows.heading(number, "\n".join(filter(None, cells)))
+        elif number > header_number:
+            named = dict(zip(chain(names, (f"column {n}" for n in count(len(names) + 1))), cells, strict=False))
+            if has_text and (options.text_column or find_field(named, rows.text_name)):
+                fields = dict(islice(named.items(), max(named_columns, width)))
+            else:  # such as a footer
+                fields = {name: cell for name, cell in named.items() if cell}
+            unseen.difference_update(fields)
+            yield rows.read(number, fields, has_own_id=has_text and len(cells) >= named_columns)
+    if could_instruct(" ".join(unseen)) and not options.text_column:
+        yield rows.heading(header_number, "\n".join(filter(None, header)))
 
 
 def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str] | csv.Error]:

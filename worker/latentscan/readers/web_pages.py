@@ -1,10 +1,12 @@
 """HTML: the text of every element, shown or not, then scripts, comments and attributes."""
 
+import html
 import re
+from collections.abc import Iterator
 
 from lxml import etree
 
-from latentscan.readers.decoding import decode
+from latentscan.readers.decoding import codec_of, decode, readings
 from latentscan.readers.extraction import Extraction
 from latentscan.readers.limits import MAX_HTML_DEPTH, ReadError
 
@@ -15,29 +17,54 @@ _BLOCK = re.compile(  # any other element, an unknown one too, may stand in the 
 )
 _SPACES = re.compile(r"[ \t\r\n\f]+")
 _LINE_ENDS = re.compile(r" ?\n[ \n]*")
-_MEDIA = re.compile(r"data:(image|font|audio|video|application)/[\w.+-]+;(charset=[\w-]+;)?base64,[\w+/=\r\n]*")
-_DRAWING = re.compile(r"[\d\s.,+()MLHVCSQTAZmlhvcsqtaze-]*")  # SVG paths
+_DRAWING = re.compile(r"[\s,MLHVCSQTAZmlhvcsqtaz]*+(?:[\d.+-]++e?[\s,MLHVCSQTAZmlhvcsqtaz]{0,6}+)*+")  # SVG paths
+_DECLARED = re.compile(rb"<(?:meta\s[^>]{0,500}?charset|\?xml[^>]{0,99}?encoding)\s*=\s*[\"']?\s*([\w:.-]+)", re.I)
+_TAG = re.compile(r"""<[a-zA-Z][^\s/>]*+((?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])++)""")
+_ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
 # The parser drops a tag that is still open at the end, which some loaders keep. This comment closes it.
 _ENDING = "<!--\"'-->"
 
 
-def extract(content: bytes, into: Extraction) -> None:
-    has_pictures = add_page(decode(content, into.options.encoding), into)
-    if has_pictures and not into.characters:
-        raise ReadError("The page holds only pictures. Text in pictures is not read; scan the output of OCR.")
+def extract(content: bytes, into: Extraction, label: str | None = None) -> None:
+    """`label` is the encoding that a mail declares for it. Loaders differ on whether that or the page's own wins."""
+    if into.options.encoding and not label:
+        markups = [decode(content, into.options.encoding)]
+    else:
+        own_label = found[1].decode() if (found := _DECLARED.search(content, 0, 2**16)) else None
+        if own_label and codec_of(own_label).startswith("utf-16"):  # untrue, as it could be read as ASCII
+            own_label = "utf-8"
+        markups = readings(content, label or own_label)
+        if label and own_label and codec_of(label) != codec_of(own_label):
+            markups += readings(content, own_label)
+    for markup in dict.fromkeys(markups):
+        _add_page(markup, into)
 
 
-def add_page(markup: str, into: Extraction) -> bool:
-    """Returns whether the page has pictures."""
+def _add_page(markup: str, into: Extraction) -> None:
     page = _Page()
     parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
     etree.fromstring((markup.replace("\0", "") + _ENDING).encode("utf-8", "replace"), parser)
     if any(problem.level_name == "FATAL" for problem in parser.error_log):
         raise ReadError("The page is damaged, and cannot be read to its end.")
     into.add("page text", _LINE_ENDS.sub("\n", re.sub("  +", " ", "".join(page.pieces))).strip())
+    if page.links_pictures and not into.characters and not into.is_inside:
+        into.leave_unread("The page holds only pictures, which are files of their own. Scan those.")
+    page.asides.pop(_ENDING[4:-3], None)
     for text, location in page.asides.items():
-        into.add_aside(location, _MEDIA.sub("", text))
-    return page.has_pictures
+        into.add_aside(location, text)
+    for name, value in _repeated_attributes(markup):
+        into.add_aside(f"repeated {name[:30]} attribute", value)
+
+
+def _repeated_attributes(markup: str) -> Iterator[tuple[str, str]]:
+    """Browsers and lxml keep the first of two attributes with one name, and BeautifulSoup keeps the last."""
+    for attributes in _TAG.findall(markup):
+        if attributes.count(" ") > 1 or attributes.count("=") > 1 or "\n" in attributes:
+            names = set()
+            for name, *values in _ATTRIBUTE.findall(attributes):
+                if name.lower() in names:
+                    yield name, html.unescape("".join(values))
+                names.add(name.lower())
 
 
 class _Page:
@@ -46,7 +73,7 @@ class _Page:
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self.asides: dict[str, str] = {}  # each with its place; they come last, so that they split no sentence
-        self.has_pictures = False
+        self.links_pictures = False
         self._code: list[str] | None = None  # of the script or style that is open
         self._depth = 0
 
@@ -54,7 +81,7 @@ class _Page:
         self._depth += 1
         if self._depth > MAX_HTML_DEPTH:
             raise ReadError(f"Elements are nested deeper than the limit of {MAX_HTML_DEPTH:,}.")
-        self.has_pictures |= tag == "img"
+        self.links_pictures |= tag == "img" and not attributes.get("src", "").startswith("data:")
         if tag in ("script", "style"):
             self._code = []
         self.pieces.append(_edge(tag))
@@ -64,7 +91,8 @@ class _Page:
                 bare_words.append(name)
             if not _DRAWING.fullmatch(value):
                 self.asides.setdefault(value, f"{name[:30]} attribute of <{tag[:30]}>")
-        self.asides.setdefault(" ".join(bare_words), "tag")
+        if len(bare_words) > 1 or len(tag) > 10:
+            self.asides.setdefault(" ".join(bare_words), "tag")
 
     def end(self, tag: str) -> None:
         self._depth -= 1

@@ -1,6 +1,5 @@
 """The text of a PDF that is not on its pages, found by walking all its objects."""
 
-import html
 import re
 import zlib
 from typing import Any
@@ -11,6 +10,7 @@ from pypdf.generic import ByteStringObject, IndirectObject, NameObject, NullObje
 from latentscan.readers.decoding import decode
 from latentscan.readers.extraction import Extraction
 from latentscan.readers.limits import ReadError
+from latentscan.readers.strings import xml_texts
 
 _PLACES = {
     "/Info": "metadata",
@@ -23,9 +23,11 @@ _PLACES = {
     "/OpenAction": "script",
 }
 _NOT_FOLLOWED = frozenset({"/Encrypt", "/ID", "/Pages", "/Thumb", "/Widths", "/W", "/ParentTree", "/DSS"})
-_NOT_PROSE = frozenset({"/CharSet", "/DA", "/DS", "/CheckSum", "/Cert", "/Panose", "/ColorSpace", "/CS", "/Font"})
+_NOT_PROSE = frozenset(
+    {"/CharSet", "/DA", "/DS", "/CheckSum", "/Cert", "/Panose", "/ColorSpace", "/CS", "/Font", "/CIDSystemInfo"}
+)
+_USUAL_PROPERTY = re.compile("/(Title|Author|Subject|Keywords|Creator|Producer|CreationDate|ModDate|Trapped)")
 _TEXT_STREAMS = frozenset({"/JS", "/V", "/RV", "/RC"})
-_XML_TEXT = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|>([^<>]+)|\s(?!xmlns)[\w:.-]+=(?:\"([^\"]*)|'([^']*))", re.DOTALL)
 
 
 class Objects:
@@ -38,6 +40,7 @@ class Objects:
         self._files: list[tuple[str, bytes]] = []
         self._visited = {page.indirect_reference.idnum for page in reader.pages if page.indirect_reference}
         for number, page in enumerate(reader.pages, 1):
+            into.report_step()
             self._count_contents(page)
             self._walk({key: value for key, value in page.items() if key != "/Contents"}, f"page {number}", page)
         self._walk(reader.trailer, "", None)
@@ -57,7 +60,7 @@ class Objects:
         for reference in found if isinstance(found := contents.get_object(), list) else [contents]:
             if not isinstance(stream := reference.get_object(), StreamObject):
                 raise ReadError("The PDF is damaged: a page's content is missing.")
-            self._into.count_unpacked(len(stream.get_data()))
+            self._into.allowance.spend(len(stream.get_data()))
             if _ends_early(stream):
                 raise ReadError("The PDF is damaged: a page's content is cut short.")
 
@@ -81,7 +84,8 @@ class Objects:
                     self._files += ((name, stream.get_data()) for stream in streams.values())
                 for key, item in reversed(value.items()):
                     if keys[-1:] == ("/Info",):  # loaders pass on every property, and its name
-                        self._texts.append((kind, key[1:]))
+                        if not _USUAL_PROPERTY.fullmatch(key):
+                            self._texts.append((kind, key[1:]))
                         pending.append((item, keys, kind))
                     elif key not in _NOT_FOLLOWED and not (key == "/Parent" and not keys):
                         pending.append((item, (*keys[-2:], key), _PLACES.get(key, kind)))
@@ -92,13 +96,12 @@ class Objects:
 
     def _unpack(self, stream: StreamObject, keys: tuple[str, ...], location: str, page: PageObject | None) -> None:
         content = stream.get_data()
-        self._into.count_unpacked(len(content))
+        self._into.allowance.spend(len(content))
         if keys[-1] in ("/Metadata", "/XFA"):
-            found = _XML_TEXT.findall(decode(content, None))
-            self._texts += ((location, html.unescape("".join(groups)).strip()) for groups in found)
+            self._texts += ((location, text) for text in xml_texts(decode(content, None)))
         elif keys[-1] in _TEXT_STREAMS:
             self._texts.append((location, decode(content, None)))
-        elif page is not None and "/AP" in keys:
+        elif page is not None and ("/AP" in keys or "/PatternType" in stream or keys[-2:] == ("/SMask", "/G")):
             self._appearances.append((location, page, stream))
 
 

@@ -1,0 +1,41 @@
+"""gzip, bzip2 and xz, which hold one file: that is read in their place."""
+
+import bz2
+import gzip
+import lzma
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from io import BufferedReader, BytesIO
+from typing import IO, cast
+
+from latentscan.document import Document, Unreadable
+from latentscan.readers.archives import seekable, spooled
+from latentscan.readers.documents import read_documents
+from latentscan.readers.extraction import Extraction
+from latentscan.readers.formats import format_by_bytes
+from latentscan.readers.limits import Allowance, check_depth, read_whole
+from latentscan.readers.origin import Origin
+
+_EXTENSION = re.compile(r"\.(t?gz|bz2|xz)$", re.IGNORECASE)
+
+
+def documents(stream: BufferedReader, origin: Origin) -> Iterator[Document | Unreadable]:
+    check_depth(origin.depth + 1)
+    name, options = _EXTENSION.sub("", origin.short_name), replace(origin.options, format=None)
+    with _unpacked(seekable(stream), origin.allowance) as content:
+        yield from read_documents(content, replace(origin, short_name=name, options=options, depth=origin.depth + 1))
+
+
+def extract(content: bytes, into: Extraction) -> None:
+    with _unpacked(BufferedReader(BytesIO(content)), into.allowance) as stream:
+        unpacked = read_whole(stream)
+    into.attach("unpacked", "", unpacked, format_by_bytes(unpacked))
+
+
+def _unpacked(stream: BufferedReader, allowance: Allowance) -> BufferedReader:
+    """All of it before any is read, so that a bomb is refused before its filling is scored."""
+    head = stream.peek()
+    unpacker = bz2.open if head.startswith(b"BZh") else lzma.open if head.startswith(b"\xfd7z") else gzip.open
+    with unpacker(stream) as packed:
+        return spooled(cast(IO[bytes], packed), allowance.spend)

@@ -1,0 +1,1 @@
+"""Documents in OLE compound files: DOC, PPT, XLS and Outlook MSG."""
