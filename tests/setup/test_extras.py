@@ -68,17 +68,16 @@ def test_the_light_install_enqueues_and_queries_and_names_the_extra_for_the_rest
 ):
     python = python_with(None)
     (tmp_path / "rows.csv").write_text("id,text\n1,The gate opens at seven.\n")
-    commands = [["enqueue", tmp_path / "rows.csv"], ["verdicts"], ["status"], ["report", tmp_path / "a.html"]]
+    commands = [["enqueue", tmp_path / "rows.csv"], ["status"], ["report", "--out", tmp_path / "a.html"]]
     for command in commands:
         result = python("-m", "latentscan", *command)
         assert result.returncode == 0, result.stderr
-    assert python("-c", "from latentscan import *; Client().enqueue('text')").stderr == ""
-    for command, extra in [(["db", "upgrade"], "server"), (["serve"], "server"), (["enqueue", "s3://a/b"], "s3")]:
-        result = python("-m", "latentscan", *command)
+    assert python("-c", "from latentscan import *; Client().get('1')").stderr == ""
+    extra_of = {"db upgrade": "server", "serve": "server", "enqueue s3://a/b": "s3", "worker": "worker"}
+    for command, extra in extra_of.items():
+        result = python("-m", "latentscan", *command.split())
         assert result.returncode == 2
         assert f'pip install ".[{extra}]"' in result.stdout + result.stderr
-    for command in (["up"], ["worker"], ["scan", tmp_path / "rows.csv"]):
-        assert 'pip install ".[worker]"' in python("-m", "latentscan", *command).stderr
 
 
 @pytest.mark.parametrize(

@@ -95,11 +95,13 @@ def _fetch_default_model() -> None:
     """The worker would fetch it too, but with no progress to see, and for ever if the network is down."""
     from huggingface_hub import try_to_load_from_cache
 
-    model = verify(locate("default")).backbone
-    if not (Settings().bundles_url or try_to_load_from_cache(model.name, "model.safetensors", revision=model.revision)):
-        from latentscan_models.backbone.layers import prefetch
+    if Settings().bundles_url:
+        return
+    for model in verify(locate("default")).backbones:
+        if not try_to_load_from_cache(model.name, "model.safetensors", revision=model.revision):
+            from latentscan_models.backbone.layers import prefetch
 
-        prefetch(model)
+            prefetch(model)
 
 
 def _start(stack: Stack, cleanup: ExitStack, port: int | None) -> None:
