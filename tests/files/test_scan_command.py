@@ -10,8 +10,9 @@ from typer.testing import CliRunner
 
 from file_makers import ATTACK, PIXEL, PROSE, pdf, shown
 from latentscan import Span
-from latentscan.cli.output import escape, highlight
+from latentscan.cli.output import highlight
 from latentscan.cli.scan import commands
+from latentscan.service.wording import escape
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

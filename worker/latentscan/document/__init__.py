@@ -88,9 +88,6 @@ class Envelope(BaseModel):
             raise InvalidDocument(f"Invalid document: {name}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 
-Label = Envelope  # until cli/forget has moved
-
-
 class Extracted(Envelope):
     """A document that may have been read from a file."""
 
