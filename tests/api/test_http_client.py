@@ -63,7 +63,7 @@ def test_refusals_say_what_is_wrong(server, namespace):
         Client(url=server.url, key="lsk_wrong").enqueue("a")
     with pytest.raises(LatentscanError, match="only for these namespaces"):
         Client(url=server.url, key=server.key(namespace), namespace="other").get("a")
-    with pytest.raises(LatentscanError, match="not as `latentscan serve` does"):
+    with pytest.raises(LatentscanError, match="answered 404"):
         Client(url=f"{server.url}/wrong", key=server.key(namespace)).get("a")
 
 

@@ -148,7 +148,7 @@ def test_a_second_file_is_refused_and_not_dropped(api):
         ({"txet": "the secret words"}, "txet"),
         ({"text": "the secret words", "id": "x" * 2001}, "2,000 bytes"),
         ({"text": "the secret words" * 2**20 + "."}, "16,777,216 bytes"),
-        ({"text": "the secret words", "error": "both"}, "text"),
+        ({"text": "the secret words", "id": "b", "error": "both"}, "text"),
         ({"text": "the secret words", "kind": "poem"}, "kind"),
     ],
     ids=["no text", "misspelt", "long id", "long text", "text and error", "unknown kind"],
@@ -167,7 +167,7 @@ def test_one_bad_document_refuses_the_request_and_is_named(api, bad, named):
 def test_every_failure_has_one_shape(api):
     as_json = {"content-type": "application/json"}
     responses = [
-        (api.get("/v1/nothing"), 404, "not_found"),
+        (api.get("/v1/nothing"), 404, "no_such_route"),
         (api.get("/v1/scan"), 405, "method_not_allowed"),
         (api.post("/v1/scan", content="{", headers=as_json), 400, "malformed_body"),
         (api.post("/v1/scan", content=b"\xff", headers=as_json), 400, "malformed_body"),

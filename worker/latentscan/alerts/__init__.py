@@ -1,1 +1,1 @@
-"""Webhooks for flags, errors and flipped verdicts: `sender` follows the feed, `messages` words them, `delivery` posts."""
+"""Alerts by webhook: `sender` follows the change feed, `messages` words the alerts, and `delivery` posts them."""

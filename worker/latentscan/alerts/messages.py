@@ -26,9 +26,9 @@ def trial_body(webhook: Webhook) -> dict[str, Any]:
 
 
 def _as_json(alert: Alert, with_text: bool) -> dict[str, Any]:
-    """Metadata and the names of locations are left out, as they may hold the document's words."""
+    """Metadata, errors and the names of locations may hold the document's words, so they count as its text."""
     result = alert.result
-    shown = ("namespace", "id", "content_hash", "verdict", "kind", "score", "bundle", "error", "source", "file")
+    shown = ("namespace", "id", "content_hash", "verdict", "kind", "score", "bundle", "source", "file")
     return {
         "event": alert.event,
         "change": alert.change,
@@ -36,6 +36,7 @@ def _as_json(alert: Alert, with_text: bool) -> dict[str, Any]:
         "cause": alert.cause,
         "latest": alert.latest,
         **{name: getattr(result, name) for name in shown},
+        **({"error": result.error and result.error[:PASSAGE_CHARACTERS]} if with_text else {}),
         "spans": [_span(span, with_text) for span in result.spans[:SPANS_SENT]],
     }
 
@@ -62,7 +63,7 @@ def _lines(alert: Alert, with_text: bool) -> list[str]:
     score = "" if result.score is None else f", score {result.score:.2f}"
     cause = "" if alert.cause == "enqueue" else f" ({alert.cause})"
     lines = [f"{alert.event.capitalize()}{cause} in {result.namespace}{score}", result.id]
-    if result.error:
+    if with_text and result.error:
         lines.append(result.error)
     if with_text and result.spans and result.spans[0].text:
         lines.append(f"“{result.spans[0].text}”")

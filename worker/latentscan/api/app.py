@@ -41,14 +41,12 @@ def health(engine: TheEngine, queue: TheQueue) -> Health:
 
 
 def create_app(
-    settings: Settings, pages: Callable[[Engine, AsyncClient], ASGIApp] | None = None, *, send_alerts: bool = True
+    settings: Settings, pages: Callable[[Engine, AsyncClient], ASGIApp], *, send_alerts: bool = True
 ) -> ASGIApp:
     """`pages` makes the application for all other paths, which signs people in by its own means."""
     engine = connect(settings.required("database_url"), settings.database_timeout_seconds)
     client = AsyncClient(settings.redis_url, settings.database_url)
     api = _create_api(engine, client, Queue(settings), send_alerts)
-    if pages is None:
-        return api
     others = RequestBodyLimitMiddleware(pages(engine, client), MAX_BODY_BYTES)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:

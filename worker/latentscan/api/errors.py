@@ -42,7 +42,7 @@ MEANINGS = {
     503: "Redis or Postgres is unavailable. Repeat the request; the server's log has the cause.",
     504: "There is no verdict yet. The documents stay queued: pass `receipts` to POST /v1/results.",
 }
-CODES = {400: "malformed_body", 404: "not_found", 405: "method_not_allowed", 413: "too_large"}
+CODES = {400: "malformed_body", 404: "no_such_route", 405: "method_not_allowed", 413: "too_large"}
 KNOWN: Sequence[tuple[type[LatentscanError], int, str]] = (
     (InvalidKey, 401, "invalid_key"),
     (Forbidden, 403, "forbidden"),
@@ -123,11 +123,14 @@ def handle_errors(app: FastAPI) -> None:
         return failure(422, "invalid_request", f"{place}: {problem['msg'].removeprefix('Value error, ')}.")
 
     @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> Json:
+    async def refused(request: Request, error: HTTPException) -> Json:
         message = f"{HTTPStatus(error.status_code).phrase}: GET /openapi.json describes the routes."
         if error.status_code in (400, 413):
             message = MEANINGS[error.status_code]
-        return failure(error.status_code, CODES.get(error.status_code, "refused"), message, headers=error.headers)
+        headers = dict(error.headers or {})
+        if error.status_code == 405 and (methods := app.openapi()["paths"].get(request.url.path)):
+            headers["Allow"] = ", ".join(methods).upper()  # Starlette names only the first route's
+        return failure(error.status_code, CODES.get(error.status_code, "refused"), message, headers=headers)
 
     @app.exception_handler(Exception)
     async def unexpected(_: Request, __: Exception) -> Json:

@@ -30,7 +30,7 @@ class OneVerdict(Asked):
 
 
 class Verdicts(Asked):
-    verdict: list[Verdict] = []
+    verdict: list[Verdict] = Field([], description="Any of these.")
     kind: Kind | None = None
     source: Words | None = None
     file: Id | None = None

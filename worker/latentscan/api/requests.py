@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from latentscan import document
 from latentscan.api.access import one_namespace
-from latentscan.document import Document, Receipt, Unreadable
+from latentscan.document import MAX_ID_BYTES, MAX_NAMESPACE_BYTES, Document, Receipt, Unreadable
 from latentscan.errors import InvalidDocument
 from latentscan.store.keys import Key
 from latentscan_models.assessment import Kind
@@ -16,9 +16,9 @@ WAIT_SECONDS = 30
 MAX_WAIT_SECONDS = 600
 
 # The patterns and lengths repeat, for OpenAPI, as much of the documents' own checks as it can say.
-_NAME = {"minLength": 1, "pattern": "^[^\\u0000]*$"}
-Id = Annotated[document.Id, Field(json_schema_extra=_NAME | {"maxLength": document.MAX_ID_BYTES})]
-Namespace = Annotated[document.Namespace, Field(json_schema_extra=_NAME | {"maxLength": document.MAX_NAMESPACE_BYTES})]
+_NAME = {"type": "string", "minLength": 1, "pattern": "^[^\\u0000]*$"}
+Id = Annotated[document.Id, WithJsonSchema({"anyOf": [_NAME | {"maxLength": MAX_ID_BYTES}, {"type": "integer"}]})]
+Namespace = Annotated[document.Namespace, WithJsonSchema(_NAME | {"maxLength": MAX_NAMESPACE_BYTES})]
 Words = Annotated[str, Field(max_length=2000, pattern="^[^\\u0000]*$")]
 Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Timeout = Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS, description="How long to wait, in seconds.")]
@@ -42,8 +42,10 @@ class Asked(BaseModel):
 class Sent(Body):
     """A text, or with `error` the news that a document could not be read."""
 
+    model_config = ConfigDict(json_schema_extra={"oneOf": [{"required": ["text"]}, {"required": ["id", "error"]}]})
+
     text: str | None = Field(None, description="At most 16 MiB of UTF-8. Needed, unless there is an `error`.")
-    id: Id | int | None = Field(None, description="Default: the SHA-256 of the text.")
+    id: Id | None = Field(None, description="Default: the SHA-256 of the text.")
     namespace: Namespace | None = Field(None, description="Default: the key's first.")
     kind: Kind | None = Field(None, description="Default: that of the namespace's policy.")
     source: str | None = None

@@ -49,13 +49,13 @@ def list_keys(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each key.")] = False,
 ) -> None:
     """List the keys, without their secrets."""
-    from latentscan.cli.listing import print_rows
+    from latentscan.cli.tables import print_rows
     from latentscan.store import keys
 
     rows = [
         {
             "name": key.name,
-            "namespaces": key.namespaces,
+            "namespaces": key.namespaces or "all",
             "rights": [right for right in keys.RIGHTS if right in key.rights],
             "requests_per_minute": key.requests_per_minute,
             "created_at": key.created_at,

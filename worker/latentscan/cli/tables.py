@@ -65,4 +65,6 @@ def _cell(value: object) -> Text:
     if isinstance(value, datetime):
         value = value.astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
     encoding = sys.stdout.encoding or "utf-8"
+    if isinstance(value, list | tuple):
+        value = ", ".join(map(str, value))
     return Text("-" if value is None else escape(str(value)).encode(encoding, "backslashreplace").decode(encoding))

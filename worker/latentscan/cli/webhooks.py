@@ -27,7 +27,7 @@ def add(
     namespace: Annotated[list[str] | None, typer.Option(help="Only this one. Repeat for more. Default: all.")] = None,
     event: Annotated[list[Event] | None, typer.Option(help="Only this one. Repeat for more. Default: all.")] = None,
     slack: Annotated[bool, typer.Option("--slack", help="Post messages for a Slack incoming webhook.")] = False,
-    with_text: Annotated[bool, typer.Option("--with-text", help="Send the flagged passages too.")] = False,
+    with_text: Annotated[bool, typer.Option("--with-text", help="Send flagged passages and errors too.")] = False,
     after: Annotated[int | None, typer.Option(min=0, help="Start after this change. Default: now.")] = None,
 ) -> None:
     """Add a webhook, and print the secret that signs its requests."""
@@ -54,7 +54,7 @@ def list_webhooks(
 ) -> None:
     """List the webhooks, how many alerts wait for each, and why the last request failed."""
     from latentscan.alerts.delivery import shown_url
-    from latentscan.cli.listing import print_rows
+    from latentscan.cli.tables import print_rows
     from latentscan.store import alerts, webhooks
 
     engine = selecting.database()
@@ -62,7 +62,7 @@ def list_webhooks(
         {
             "name": each.name,
             "url": shown_url(each.url),
-            "namespaces": each.namespaces,
+            "namespaces": each.namespaces or "all",
             "events": each.events,
             "format": each.format,
             "with_text": each.with_text,
