@@ -62,71 +62,59 @@ RETURNS SETOF latentscan.standing_reviews LANGUAGE sql STABLE AS $$
 $$;
 
 -- The current verdict on a document: a person's, else the model's, else why there is none. Null if nothing is known.
-CREATE FUNCTION latentscan.judge(
-    d latentscan.documents, as_kind text, at_rate double precision,
-    OUT verdict text, OUT error text, OUT reviewed boolean, OUT approved boolean, OUT spans jsonb,
-    OUT passage_hash text, OUT score double precision
-) LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v latentscan.verdicts;
-    model record;
-    decision text;
-BEGIN
-    approved := false;
-    spans := '[]';
-    -- A failure outranks what other versions said before it.
-    SELECT * INTO v FROM latentscan.standing_verdicts s
-    WHERE s.content_hash = d.content_hash AND NOT d.malformed AND (d.failure IS NULL OR s.scored_at > d.processed_at);
-    IF FOUND THEN
-        model := latentscan.weigh(v, d.namespace, as_kind, at_rate);
-        score := model.score;
-        spans := model.spans;
-        passage_hash := model.passage_hash;
-        IF model.injected THEN
-            verdict := 'injected';
-        ELSIF EXISTS (SELECT FROM latentscan.bundles b WHERE b.version = v.bundle AND b.withdrawn) THEN
-            error := 'Only version ' || v.bundle || ' has read this text, and it was rolled back. '
-                     'Workers rescan the text if it was kept; otherwise enqueue it again.';
-        ELSIF d.unread_error IS NOT NULL THEN
-            error := d.unread_error;
-        ELSE
-            verdict := 'clean';
-            approved := model.approved;
-        END IF;
-    ELSE
-        error := d.failure;
-    END IF;
-    IF error IS NOT NULL THEN
-        verdict := 'error';
-    END IF;
-
-    SELECT r.verdict INTO decision FROM latentscan.review_of(d, as_kind) r;
-    reviewed := FOUND;
-    IF reviewed THEN
-        verdict := decision;
-        error := NULL;
-        approved := false;
-    END IF;
-END $$;
+-- It is one query, so that the planner can make it part of the caller's.
+CREATE FUNCTION latentscan.judge(d latentscan.documents, as_kind text, at_rate double precision)
+RETURNS TABLE (
+    verdict text, error text, reviewed boolean, approved boolean, spans jsonb, passage_hash text, score double precision
+) LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN review.verdict IS NOT NULL THEN review.verdict
+                WHEN model.injected THEN 'injected'
+                WHEN obstacle IS NOT NULL THEN 'error'
+                WHEN NOT model.injected THEN 'clean' END,
+           CASE WHEN review.verdict IS NULL AND model.injected IS NOT TRUE THEN obstacle END,
+           review.verdict IS NOT NULL,
+           review.verdict IS NULL AND obstacle IS NULL AND model.approved IS TRUE,
+           coalesce(model.spans, '[]'), model.passage_hash, model.score
+    FROM (SELECT) document
+    LEFT JOIN latentscan.review_of(d, as_kind) review ON true
+    LEFT JOIN LATERAL (
+        SELECT w.*, v.bundle, (SELECT b.withdrawn FROM latentscan.bundles b WHERE b.version = v.bundle) AS withdrawn
+        FROM latentscan.standing_verdicts v,
+             latentscan.weigh(ROW(v.*)::latentscan.verdicts, d.namespace, as_kind, at_rate) w
+        WHERE v.content_hash = d.content_hash AND NOT d.malformed
+          AND (d.failure IS NULL OR v.scored_at > d.processed_at)  -- a failure outranks what was said before it
+        LIMIT 1
+    ) model ON true,
+    LATERAL (
+        SELECT CASE WHEN model.bundle IS NULL THEN d.failure
+                    WHEN model.withdrawn THEN 'Only version ' || model.bundle || ' has read this text, and it was '
+                        'rolled back. Workers rescan the text if it was kept; otherwise enqueue it again.'
+                    ELSE d.unread_error END
+    ) why (obstacle)
+$$;
 
 -- Bring the documents that hold these texts up to date, and announce those whose verdict changed.
-CREATE OR REPLACE FUNCTION latentscan.refresh(hashes text[], why text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION latentscan.refresh(hashes text[], why text) RETURNS void LANGUAGE plpgsql
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    stale record;
 BEGIN
-    UPDATE latentscan.documents d
-    SET (verdict, error, reviewed, approved, spans, passage_hash)
-            = (s.verdict, s.error, s.reviewed, s.approved, s.spans, s.passage_hash),
-        change = CASE WHEN s.announce THEN nextval('latentscan.change_numbers') ELSE d.change END,
-        changed_at = CASE WHEN s.announce THEN clock_timestamp() ELSE d.changed_at END,
-        cause = CASE WHEN s.announce THEN why ELSE d.cause END
-    FROM (
-        SELECT held.ctid, j.*, held.verdict <> j.verdict AND NOT held.retired AS announce
-        FROM latentscan.documents held LEFT JOIN latentscan.policies p USING (namespace),
-             latentscan.judge(held, coalesce(held.kind, p.kind, 'content'), p.false_alarm_rate) j
-        WHERE held.content_hash = ANY (hashes)
-          AND (held.verdict, held.error, held.reviewed, held.approved, held.spans)
+    FOR stale IN
+        SELECT d.ctid, j.*, d.verdict <> j.verdict AND NOT d.retired AS announce
+        FROM latentscan.documents d LEFT JOIN latentscan.policies p USING (namespace),
+             latentscan.judge(d, coalesce(d.kind, p.kind, 'content'), p.false_alarm_rate) j
+        WHERE d.content_hash = ANY (hashes)
+          AND (d.verdict, d.error, d.reviewed, d.approved, d.spans)
               IS DISTINCT FROM (j.verdict, j.error, j.reviewed, j.approved, j.spans)
-    ) s
-    WHERE d.ctid = s.ctid;
+    LOOP
+        UPDATE latentscan.documents
+        SET (verdict, error, reviewed, approved, spans, passage_hash)
+                = (stale.verdict, stale.error, stale.reviewed, stale.approved, stale.spans, stale.passage_hash),
+            change = CASE WHEN stale.announce THEN nextval('latentscan.change_numbers') ELSE change END,
+            changed_at = CASE WHEN stale.announce THEN clock_timestamp() ELSE changed_at END,
+            cause = CASE WHEN stale.announce THEN why ELSE cause END
+        WHERE ctid = stale.ctid;
+    END LOOP;
     IF FOUND THEN
         NOTIFY latentscan;
     END IF;

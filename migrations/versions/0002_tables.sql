@@ -20,14 +20,15 @@ ALTER TABLE latentscan.documents
     DROP CONSTRAINT documents_pkey,
     ADD PRIMARY KEY (namespace, id, content_hash, file_key);
 
--- One latest text for an id in a file. Writes ask for this array, which leaves the planner no worse index to choose.
+-- One latest text for an id in a file. Writes ask for these arrays, which leaves the planner no worse index to choose.
 DROP INDEX latentscan.documents_latest;
 CREATE UNIQUE INDEX documents_latest ON latentscan.documents ((ARRAY[namespace, id]), file_key) WHERE latest;
 DROP INDEX latentscan.documents_by_source;
 CREATE INDEX documents_by_source ON latentscan.documents (source, processed_at) INCLUDE (namespace)
     WHERE source IS NOT NULL;
-CREATE INDEX documents_by_file ON latentscan.documents (file_key, latest, sequence) WHERE file_key <> '';
-CREATE INDEX documents_by_original ON latentscan.documents (copy_of) WHERE copy_of IS NOT NULL;
+CREATE INDEX documents_by_file ON latentscan.documents ((ARRAY[namespace, file_key]), latest, sequence)
+    WHERE file_key <> '';
+CREATE INDEX documents_by_original ON latentscan.documents ((ARRAY[namespace, copy_of])) WHERE copy_of IS NOT NULL;
 CREATE INDEX documents_of_instructions ON latentscan.documents (processed_at) WHERE kind = 'instructions';
 CREATE INDEX documents_to_review ON latentscan.documents (namespace, passage_hash) INCLUDE (verdict, processed_at)
     WHERE latest AND verdict <> 'clean' AND NOT reviewed;

@@ -1,5 +1,20 @@
 DROP FUNCTION latentscan.write_batch, latentscan.write_verdicts;
 
+-- A session keeps its plans, and one made for a small table reads all of it. So plan again whenever a table doubles.
+CREATE FUNCTION latentscan.replan_after_growth() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    sizes text := ARRAY(
+        SELECT floor(ln(1 + pg_relation_size(name)) / ln(2))
+        FROM unnest('{latentscan.documents, latentscan.verdicts, latentscan.texts, latentscan.reviews,
+                      latentscan.tombstones, latentscan.readings}'::regclass[]) name
+    );
+BEGIN
+    IF sizes IS DISTINCT FROM current_setting('latentscan.planned_for', true) THEN
+        DISCARD PLANS;
+        PERFORM set_config('latentscan.planned_for', sizes, false);
+    END IF;
+END $$;
+
 -- Writers take turns; readers never wait. That leaves no deadlock, no race between a write, a promotion and a
 -- forget, and no gap in the change feed that could fill later.
 CREATE OR REPLACE FUNCTION latentscan.lock_writes() RETURNS void LANGUAGE plpgsql AS $$
@@ -11,6 +26,7 @@ DECLARE
 BEGIN
     PERFORM set_config('idle_in_transaction_session_timeout', '15s', true);  -- a frozen client loses its turn
     LOCK TABLE latentscan.mirror IN EXCLUSIVE MODE;
+    PERFORM latentscan.replan_after_growth();
     IF this_server IS DISTINCT FROM (SELECT server FROM latentscan.feed_epochs ORDER BY first_change DESC LIMIT 1) THEN
         -- Changes are slower than one a microsecond, so the clock is ahead of every number that a restore has lost.
         INSERT INTO latentscan.feed_epochs
@@ -100,8 +116,8 @@ BEGIN
     END IF;
     PERFORM latentscan.retire(ARRAY(
         SELECT d.ctid FROM latentscan.documents d
-        WHERE d.file_key = rows_key AND d.file_key <> '' AND d.latest AND d.sequence < newest.first_sequence
-          AND (d.namespace = sent.namespace) IS TRUE
+        WHERE ARRAY[d.namespace, d.file_key] = ARRAY[sent.namespace, rows_key] AND d.file_key <> ''
+          AND d.latest AND d.sequence < newest.first_sequence
         UNION ALL
         SELECT d.ctid FROM latentscan.documents d
         WHERE ARRAY[d.namespace, d.id] = ARRAY[sent.namespace, sent.file] AND d.file_key = '' AND d.latest
@@ -155,35 +171,38 @@ END $$;
 -- Two texts are rivals if they have one id, and are not rows of different files. The later one is `latest`.
 CREATE FUNCTION latentscan.write_documents(sent latentscan.documents[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    outdated_copies tid[];
+    arriving latentscan.documents;
+    rival record;
+    placed latentscan.documents[];
 BEGIN
-    WITH replaced AS (
-        UPDATE latentscan.documents d SET latest = false
-        FROM unnest(sent) s
-        WHERE d.latest AND ARRAY[d.namespace, d.id] = ARRAY[s.namespace, s.id]
-          AND (d.file_key = s.file_key OR '' IN (d.file_key, s.file_key))
-          AND (d.content_hash, d.file_key) <> (s.content_hash, s.file_key)
-          AND (d.sequence, d.content_hash) < (s.sequence, s.content_hash)
-        RETURNING s.namespace, s.id, s.sequence, s.content_hash <> d.content_hash AS edited
-    )
-    SELECT array_agg(c.ctid) INTO outdated_copies
-    FROM replaced r JOIN latentscan.documents c ON c.copy_of = r.id AND (c.namespace = r.namespace) IS TRUE
-    WHERE r.edited AND c.latest AND c.sequence < r.sequence;
-    PERFORM latentscan.retire(outdated_copies);
+    FOREACH arriving IN ARRAY sent LOOP
+        FOR rival IN
+            SELECT d.ctid, d.sequence, d.content_hash FROM latentscan.documents d
+            WHERE ARRAY[d.namespace, d.id] = ARRAY[arriving.namespace, arriving.id] AND d.latest
+              AND (d.file_key = arriving.file_key OR '' IN (d.file_key, arriving.file_key))
+              AND (d.content_hash, d.file_key) <> (arriving.content_hash, arriving.file_key)
+        LOOP
+            IF (rival.sequence, rival.content_hash) >= (arriving.sequence, arriving.content_hash) THEN
+                arriving.latest := false;
+                CONTINUE;
+            END IF;
+            UPDATE latentscan.documents SET latest = false WHERE ctid = rival.ctid;
+            PERFORM latentscan.retire(ARRAY(
+                SELECT c.ctid FROM latentscan.documents c
+                WHERE ARRAY[c.namespace, c.copy_of] = ARRAY[arriving.namespace, arriving.id] AND c.copy_of IS NOT NULL
+                  AND c.latest AND c.sequence < arriving.sequence AND rival.content_hash <> arriving.content_hash
+            ));
+        END LOOP;
+        placed := array_append(placed, arriving);
+    END LOOP;
 
     INSERT INTO latentscan.documents AS d
-    SELECT s.namespace, s.id, s.content_hash, s.sequence,
-           s.latest AND NOT EXISTS (
-               SELECT FROM latentscan.documents newer
-               WHERE ARRAY[newer.namespace, newer.id] = ARRAY[s.namespace, s.id] AND newer.latest
-                 AND (newer.file_key = s.file_key OR '' IN (newer.file_key, s.file_key))
-                 AND (newer.content_hash, newer.file_key) <> (s.content_hash, s.file_key)
-           ),
+    SELECT s.namespace, s.id, s.content_hash, s.sequence, s.latest,
            j.verdict, s.failure, s.malformed, s.source, s.metadata, s.locations, s.enqueued_at, clock_timestamp(),
            nextval('latentscan.change_numbers'), clock_timestamp(), 'enqueue',
            s.kind, s.file, s.file_key, s.file_hash, s.unread, s.unread_error, s.copy_of, false,
            j.error, j.reviewed, j.approved, j.spans, j.passage_hash
-    FROM unnest(sent) s LEFT JOIN latentscan.policies p USING (namespace),
+    FROM unnest(placed) s LEFT JOIN latentscan.policies p USING (namespace),
          latentscan.judge(s, coalesce(s.kind, p.kind, 'content'), p.false_alarm_rate) j
     ON CONFLICT (namespace, id, content_hash, file_key) DO UPDATE
     SET (sequence, latest, verdict, failure, malformed, source, metadata, locations, enqueued_at, processed_at, kind,
@@ -208,7 +227,8 @@ END $$;
 -- Gives the deliveries that are not clean.
 CREATE FUNCTION latentscan.write_batch(
     scored_by text, under_rules text, deliveries json, scores json, bodies json, readings json
-) RETURNS TABLE (flagged_namespace text, flagged_id text, flagged_hash text, flagged_as text) LANGUAGE plpgsql AS $$
+) RETURNS TABLE (flagged_namespace text, flagged_id text, flagged_hash text, flagged_as text) LANGUAGE plpgsql
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     sent latentscan.documents[] := ARRAY(SELECT json_populate_recordset(NULL::latentscan.documents, deliveries));
     sent_texts latentscan.texts[] := ARRAY(SELECT json_populate_recordset(NULL::latentscan.texts, bodies));
@@ -250,23 +270,20 @@ BEGIN
     SELECT active INTO active_version FROM latentscan.mirror;
     IF active_version <> scored_by THEN
         INSERT INTO latentscan.rescan_queue (content_hash)
-        SELECT t.content_hash FROM unnest(sent) s JOIN latentscan.texts t USING (content_hash)
-        WHERE s.failure IS NULL AND active_version NOT IN (
-            SELECT v.bundle FROM latentscan.verdicts v WHERE v.content_hash = s.content_hash
-        )
+        SELECT t.content_hash FROM latentscan.texts t
+        WHERE t.content_hash = ANY (ARRAY(SELECT content_hash FROM unnest(sent) WHERE failure IS NULL))
+          AND active_version NOT IN (SELECT v.bundle FROM latentscan.verdicts v WHERE v.content_hash = t.content_hash)
         ON CONFLICT DO NOTHING;
     END IF;
     NOTIFY latentscan;
     RETURN QUERY
-        SELECT d.namespace::text, d.id::text, d.content_hash::text, d.verdict
-        FROM latentscan.documents d JOIN unnest(sent) s USING (namespace, id, content_hash, file_key)
-        WHERE (d.verdict <> 'clean') IS TRUE;
+        SELECT * FROM (
+            SELECT s.namespace::text, s.id::text, s.content_hash::text, (
+                SELECT d.verdict FROM latentscan.documents d
+                WHERE (d.namespace, d.id, d.content_hash, d.file_key) = (s.namespace, s.id, s.content_hash, s.file_key)
+            ) FROM unnest(sent) s
+        ) stored
+        WHERE verdict <> 'clean';
 EXCEPTION WHEN not_null_violation THEN
     RAISE 'a verdict that this batch relied on was forgotten meanwhile' USING ERRCODE = 'serialization_failure';
 END $$;
-
--- Plans are cached, and the first are made while the tables are empty: they must be index look-ups from the start.
-ALTER FUNCTION latentscan.refresh SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-    SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan;
-ALTER FUNCTION latentscan.write_batch SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-    SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan;

@@ -21,11 +21,10 @@ AT_STAKE = """
     )
 """
 PREVIEW = text(f"""
-    SELECT (judged).verdict, count(*) FROM (
-        SELECT d.verdict, latentscan.judge(d, coalesce(d.kind, :kind), :false_alarm_rate) AS judged
-        {AT_STAKE} AND d.latest
-    ) documents
-    WHERE (judged).verdict <> verdict GROUP BY 1
+    SELECT j.verdict, count(*)
+    FROM (SELECT d {AT_STAKE} AND d.latest) at_stake,
+         latentscan.judge(d, coalesce((d).kind, :kind), :false_alarm_rate) j
+    WHERE j.verdict <> (d).verdict GROUP BY 1
 """)
 
 

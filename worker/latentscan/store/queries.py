@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Engine, FromClause, Select, func, or_, select, union_all
+from sqlalchemy import ColumnElement, Connection, Engine, FromClause, Select, Text, func, or_, select, union_all
+from sqlalchemy.dialects.postgresql import ARRAY, array
 
 from latentscan.result import Result
 from latentscan.store.cursors import Position, in_order, tie_break
@@ -154,7 +155,10 @@ def conditions(view: FromClause, wanted: Filter) -> Iterator[ColumnElement[bool]
     if wanted.namespaces is not None:
         yield view.c.namespace.in_(wanted.namespaces)
     if wanted.file is not None:
-        yield (view.c.file_key == rows_key(wanted.file)) | (view.c.id == wanted.file)
+        yield view.c.file == wanted.file
+        if wanted.namespace is not None:  # as the indexes have it
+            is_row = array([view.c.namespace, view.c.file_key]) == array([wanted.namespace, rows_key(wanted.file)]).cast(ARRAY(Text))
+            yield (is_row & (view.c.file_key != "")) | (view.c.id == wanted.file)
     for key, written in wanted.metadata:
         yield or_(*(view.c.metadata.contains({key: value}) for value in _meanings(written)))
     if wanted.since is not None:

@@ -147,6 +147,12 @@ def progress_of(engine: Engine, target: Target) -> RescanProgress:
         return RescanProgress(*connection.execute(query, target.parameters).one())
 
 
+def any_waiting(engine: Engine, target: Target) -> bool:
+    query = text("SELECT EXISTS (SELECT FROM latentscan.rescan_queue WHERE shadow = :shadow AND error IS NULL)")
+    with autocommit(engine) as connection:
+        return bool(connection.scalar(query, target.parameters))
+
+
 def staleness(engine: Engine, target: Target) -> Staleness:
     """It reads every document."""
     with autocommit(engine) as connection:

@@ -20,10 +20,12 @@ ANY_EXPIRED = text("SELECT min(last_seen_at) < now() - :age FROM latentscan.text
 DELETE_DOCUMENTS = text("""
     WITH RECURSIVE doomed AS (
         SELECT ctid, id FROM latentscan.documents
-        WHERE namespace = :namespace AND (id = :id OR copy_of = :id OR file_key = :rows_key AND file_key <> '')
+        WHERE namespace = :namespace AND id = :id
+           OR ARRAY[namespace, copy_of] = ARRAY[CAST(:namespace AS text), :id] AND copy_of IS NOT NULL
+           OR ARRAY[namespace, file_key] = ARRAY[CAST(:namespace AS text), :rows_key] AND file_key <> ''
         UNION
-        SELECT copy.ctid, copy.id FROM doomed JOIN latentscan.documents copy ON copy.copy_of = doomed.id
-        WHERE copy.namespace = :namespace
+        SELECT c.ctid, c.id FROM doomed, latentscan.documents c
+        WHERE ARRAY[c.namespace, c.copy_of] = ARRAY[CAST(:namespace AS text), doomed.id] AND c.copy_of IS NOT NULL
     )
     DELETE FROM latentscan.documents WHERE ctid = ANY (ARRAY(SELECT ctid FROM doomed))
     RETURNING id, content_hash, sequence, file, file_key
