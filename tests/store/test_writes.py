@@ -139,15 +139,25 @@ def test_a_listener_hears_of_a_batch_committed_before_it_waits(store, engine, mo
         assert store.answer("a") == ("clean", "v1")
 
 
-def test_rows_read_by_a_write_do_not_grow_with_a_database_that_began_empty(store, engine, database_url):
+@pytest.mark.parametrize("analysed", [False, True])
+def test_rows_read_by_a_write_do_not_grow_with_a_database_that_began_empty(store, engine, database_url, analysed):
     store.activate("v2")  # so that the writer lags, and the batch takes every step
-    for start in range(0, 1000, 100):
-        deliveries = [store.delivery(f"id{n}", f"text {n}") for n in range(start, start + 100)]
+    store.send("first", "text")
+    if analysed:
+        execute(database_url, "VACUUM ANALYZE")
+    for start in range(0, 2000, 100):
+        in_file = {"file": f"file{start}", "reading": "first"}
+        deliveries = [store.delivery(f"id{start + n}", f"text {start + n}", part=n, **in_file) for n in range(100)]
+        deliveries[-1].ends_file = True
         scores = {each.content_hash: store.assessment(each.text, False) for each in deliveries}
         scored_hashes(engine, "v1", scores)
         write_batch(engine, "v1", deliveries, scores)
     engine.dispose()  # a session reports its counts as it ends
     inserted = "SELECT n_tup_ins FROM pg_stat_user_tables WHERE relname = 'documents'"
-    eventually(lambda: execute(database_url, inserted) == [(1000,)])
-    [(index_entries_read,)] = execute(database_url, "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes")
-    assert index_entries_read < 10 * 1000
+    eventually(lambda: execute(database_url, inserted) == [(2001,)])
+    [(rows_read,)] = execute(
+        database_url,
+        """SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) + sum(seq_tup_read) FROM pg_stat_user_tables
+           WHERE relname IN ('documents', 'verdicts', 'texts')""",
+    )
+    assert rows_read < 100 * 2000  # one look-up that read a whole table would make it 1,000 a document

@@ -13,7 +13,7 @@ from latentscan.store.rows import is_document, result_of, worst_first
 from latentscan.store.schema import text_verdicts
 from latentscan.store.texts import own_text
 
-# Verdicts are shared between namespaces, so their times are held to when this one first had the text.
+# Verdicts are shared between namespaces, so those from before this document arrived must not tell of another's.
 EVENTS = text("""
     SELECT DISTINCT e.time, e.kind, d.content_hash, e.verdict, e.score, e.by, e.note
     FROM latentscan.documents d, LATERAL (
@@ -24,7 +24,11 @@ EVENTS = text("""
         SELECT greatest(scored_at, d.processed_at), CASE WHEN counts_from > 0 THEN 'scored in shadow' ELSE 'scored' END,
                CASE WHEN w.injected THEN 'injected' ELSE 'clean' END, w.score, bundle, NULL
         FROM latentscan.verdicts v, latentscan.weigh(v, d.namespace, :kind, NULL) w
-        WHERE v.content_hash = d.content_hash AND NOT d.malformed
+        WHERE v.content_hash = d.content_hash AND NOT d.malformed AND (
+            v.scored_at >= d.enqueued_at OR v.bundle = :bundle OR NOT EXISTS (
+                SELECT FROM latentscan.documents o WHERE o.content_hash = d.content_hash AND o.namespace <> d.namespace
+            )
+        )
         UNION ALL
         SELECT reviewed_at, CASE WHEN verdict IS NULL THEN 'review withdrawn' ELSE 'reviewed' END,
                verdict, NULL, reviewer, note

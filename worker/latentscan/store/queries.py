@@ -157,7 +157,9 @@ def conditions(view: FromClause, wanted: Filter) -> Iterator[ColumnElement[bool]
     if wanted.file is not None:
         yield view.c.file == wanted.file
         if wanted.namespace is not None:  # as the indexes have it
-            is_row = array([view.c.namespace, view.c.file_key]) == array([wanted.namespace, rows_key(wanted.file)]).cast(ARRAY(Text))
+            is_row = array([view.c.namespace, view.c.file_key]) == array(
+                [wanted.namespace, rows_key(wanted.file)]
+            ).cast(ARRAY(Text))
             yield (is_row & (view.c.file_key != "")) | (view.c.id == wanted.file)
     for key, written in wanted.metadata:
         yield or_(*(view.c.metadata.contains({key: value}) for value in _meanings(written)))

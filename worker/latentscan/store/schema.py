@@ -68,7 +68,13 @@ documents = Table(
     _required("spans", JSONB),
     Column("passage_hash", KEY),
     Index("documents_latest", text("(ARRAY[namespace, id])"), "file_key", unique=True, postgresql_where=text("latest")),
-    Index("documents_by_file", text("(ARRAY[namespace, file_key])"), "latest", "sequence", postgresql_where=text("file_key <> ''")),
+    Index(
+        "documents_by_file",
+        text("(ARRAY[namespace, file_key])"),
+        "latest",
+        "sequence",
+        postgresql_where=text("file_key <> ''"),
+    ),
     Index("documents_by_original", text("(ARRAY[namespace, copy_of])"), postgresql_where=text("copy_of IS NOT NULL")),
     Index("documents_of_instructions", "processed_at", postgresql_where=text("kind = 'instructions'")),
     Index(
