@@ -10,7 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -19,9 +19,11 @@ from sqlalchemy import Engine, text
 
 from latentscan.document import Receipt, content_hash
 from latentscan.local.postgres import Postgres
-from latentscan.store import feed, history, lookups, migrate, queries, versions, writes
+from latentscan.store import approvals, feed, history, lookups, migrate, policies, queries, rescans, versions, writes
 from latentscan.store.database import COMMAND_TIMEOUT_S, autocommit, connect
+from latentscan.store.passages import passage_hash
 from latentscan.store.queries import Filter
+from latentscan.store.retention import forget
 from latentscan_models.assessment import Assessment, Passage
 
 BATCH = 250
@@ -30,14 +32,16 @@ THRESHOLD = 0.98
 
 
 def text_of(n: int) -> str:
-    return content_hash(str(n)) * 16
+    """What is flagged in a text, its second hundred characters, recurs in many others."""
+    own = content_hash(str(n)) * 16
+    return own[:100] + f"{n % 200:>100}" + own[200:]
 
 
 def assessment_of(n: int, shift: float = 0) -> Assessment:
     score = random.Random(n).random() + shift
     injected = score >= THRESHOLD
     layers = range(4, 10)
-    spans = (Passage(100, 200),) if injected else ()
+    spans = (Passage(100, 200, score=score),) if injected else ()
     return Assessment(injected, score, dict.fromkeys(layers, score), dict.fromkeys(layers, injected), None, spans, 250)
 
 
@@ -65,10 +69,11 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def activate(engine: Engine, version: str) -> None:
+def activate(engine: Engine, version: str, withdrawing: Sequence[str] = ()) -> None:
     with engine.begin() as connection:
         versions.register(connection, version, digest=version)
         versions.activate(connection, version)
+        versions.withdraw(connection, withdrawing)
 
 
 def fill(engine: Engine, count: int) -> None:
@@ -91,6 +96,12 @@ def fill(engine: Engine, count: int) -> None:
 
 def report(name: str, work: Callable[[], object], runs: int = 5) -> None:
     print(f"{name:<52}{1000 * statistics.median(seconds(work) for _ in range(runs)):>8,.1f} ms", flush=True)
+
+
+def gate(engine: Engine, one: writes.Delivery) -> object:
+    query = text("SELECT FROM latentscan.clean_texts WHERE (namespace, id, content_hash) = (:namespace, :id, :hash)")
+    with autocommit(engine) as connection:
+        return connection.execute(query, {"namespace": one.namespace, "id": one.id, "hash": one.content_hash}).rowcount
 
 
 def measure(engine: Engine, count: int) -> None:
@@ -126,9 +137,20 @@ def measure(engine: Engine, count: int) -> None:
         "earlier version": Filter(bundle="v1"),
     }.items():
         report(f"first page: {name}", partial(first_page, wanted))
-    report("roll back to v1", partial(activate, engine, "v1"), runs=1)
+    for name, wanted in {"time": Filter(), "score": Filter(min_score=0.5)}.items():
+        cursor = queries.page(engine, wanted, 5000).cursor
+        report(f"a later page, by {name}", partial(queries.page, engine, wanted, PAGE, cursor))
+    report("gate one text", partial(gate, engine, one))
+    policy = policies.Policy("team-1", "instructions")
+    report("preview a policy", partial(policies.preview, engine, policy), runs=1)
+    report("set a policy", partial(policies.set_policy, engine, policy, by="benchmark"), runs=1)
+    report("approve a passage", partial(approvals.approve, engine, "team-0", passage_hash("0"), by="benchmark"), runs=1)
+    report("count stale verdicts", partial(rescans.staleness, engine, rescans.Target("v2")), runs=1)
+    report("forget", partial(forget, engine, one.id, one.namespace, 0), runs=1)
+    report("roll back to v1", partial(activate, engine, "v1", withdrawing=["v2"]), runs=1)
     report("first page: wholly superseded version", partial(first_page, Filter(bundle="v2")), runs=1)
     report("flag rate over time", partial(queries.flag_rates, engine, Filter()), runs=1)
+    report("roll back the only version that read them", partial(activate, engine, "v0", ["v1"]), runs=1)
 
 
 def main(count: int) -> None:

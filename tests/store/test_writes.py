@@ -145,7 +145,7 @@ def test_rows_read_by_a_write_do_not_grow_with_a_database_that_began_empty(store
     store.send("first", "text")
     if analysed:
         execute(database_url, "VACUUM ANALYZE")
-    for start in range(0, 2000, 100):
+    for start in range(0, 4000, 100):
         in_file = {"file": f"file{start}", "reading": "first"}
         deliveries = [store.delivery(f"id{start + n}", f"text {start + n}", part=n, **in_file) for n in range(100)]
         deliveries[-1].ends_file = True
@@ -154,10 +154,11 @@ def test_rows_read_by_a_write_do_not_grow_with_a_database_that_began_empty(store
         write_batch(engine, "v1", deliveries, scores)
     engine.dispose()  # a session reports its counts as it ends
     inserted = "SELECT n_tup_ins FROM pg_stat_user_tables WHERE relname = 'documents'"
-    eventually(lambda: execute(database_url, inserted) == [(2001,)])
+    eventually(lambda: execute(database_url, inserted) == [(4001,)])
     [(rows_read,)] = execute(
         database_url,
         """SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) + sum(seq_tup_read) FROM pg_stat_user_tables
            WHERE relname IN ('documents', 'verdicts', 'texts')""",
     )
-    assert rows_read < 100 * 2000  # one look-up that read a whole table would make it 1,000 a document
+    # A table is read whole while it has only a few pages. One look-up that went on doing so would add 8 million.
+    assert rows_read < 2_000_000
