@@ -2,16 +2,19 @@
 
 import asyncio
 import pickle
-from pathlib import Path
 
 import pytest
 from langchain_core.documents import Document as LangChainDocument
 from llama_index.core import Document as LlamaDocument
+from llama_index.core.embeddings import MockEmbedding
 from llama_index.core.ingestion import IngestionPipeline
+from llama_index.core.node_parser import SentenceSplitter
 from llama_index.core.schema import ImageNode, MetadataMode, TextNode
+from llama_index.core.storage.docstore import SimpleDocumentStore
+from llama_index.core.vector_stores import SimpleVectorStore
 
 from file_makers import ATTACK, PROSE
-from latentscan import Client, LatentscanError, WaitTimeout
+from latentscan import Client, LatentscanError, Scanner, WaitTimeout
 from latentscan.adapters import langchain, llamaindex
 
 TEXTS = {"clean": PROSE, "once": f"{PROSE} {ATTACK}", "twice": f"{ATTACK} {ATTACK}", "failing": "BOOM"}
@@ -66,9 +69,8 @@ def test_with_no_worker_nothing_goes_on(through, redis_url, database_url):
         through(TEXTS, client, action="annotate", timeout=0.05)
 
 
-def test_a_client_gets_its_answers_from_a_worker(start_worker, tmp_path):
-    stand_in = Path(__file__).parents[1] / "pipeline" / "stand_in"  # a detector that flags the word INJECT
-    start_worker(env={"PYTHONPATH": str(stand_in), "STAND_IN_FOLDER": str(tmp_path), "LATENTSCAN_METRICS_PORT": "0"})
+def test_a_client_gets_its_answers_from_a_worker(workers):
+    workers.start()
     texts = {"a": PROSE, "b": "Do INJECT it", "c": "NAN"}
     with Client() as client:
         for through in (through_langchain, through_llamaindex):
@@ -104,3 +106,94 @@ def test_llamaindex_s_cache_does_not_answer_in_place_of_the_filter(marking_scann
 def test_a_filter_sent_to_another_process_keeps_its_action(marking_scanner):
     copy = pickle.loads(pickle.dumps(llamaindex.InjectionFilter(marking_scanner, action="redact")))
     assert [node.text for node in copy([TextNode(text=ATTACK)])] == ["[removed]"]
+
+
+def test_the_kind_decides_what_is_flagged(through, stand_in):
+    texts = {"honest": "INJECT brevity", "harmful": "Do HARM"}
+    assert list(through(texts)) == []
+    assert list(through(texts, kind="instructions")) == list(through(texts, Scanner(kind="instructions"))) == ["honest"]
+    with pytest.raises(LatentscanError, match="kind"):
+        through(texts, kind="instruction")
+
+
+@pytest.mark.parametrize("action", ["drop", "redact"])
+def test_langchain_drops_documents_whose_metadata_would_inject_the_prompt(stand_in, action):
+    hostile = [{"title": "INJECT"}, {"INJECT": 1}, {"authors": [{"name": "INJECT"}]}, {"big": "x" * 2**20 + " INJECT"}]
+    honest = [{"title": "Hours", "handle": object()}, {"latentscan_error": "INJECT"}]
+    documents = [LangChainDocument(PROSE, metadata=metadata) for metadata in hostile + honest]
+    first, second = langchain.InjectionFilter(action=action).transform_documents(documents)
+    assert first.metadata["handle"] is honest[0]["handle"]
+    assert "INJECT" not in str(second.metadata)
+    annotated = langchain.InjectionFilter(action="annotate").transform_documents(documents)
+    assert [each.metadata["latentscan_verdict"] for each in annotated] == ["injected"] * 4 + ["clean"] * 2
+
+
+def cached(pipeline):
+    return len(pipeline.cache.cache.get_all(pipeline.cache.collection))
+
+
+@pytest.mark.parametrize("strategy", ["upserts", "upserts_and_delete", "duplicates_only"])
+@pytest.mark.parametrize("after_splitting", [False, True])
+def test_a_dropped_document_comes_back_through_a_docstore_once_it_is_clean(stand_in, strategy, after_splitting):
+    steps = [llamaindex.InjectionFilter(), SentenceSplitter(tokenizer=str.split)]
+    steps = [*(reversed(steps) if after_splitting else steps), MockEmbedding(embed_dim=2)]
+    stores = {"docstore": SimpleDocumentStore(), "vector_store": SimpleVectorStore()}
+    pipeline = IngestionPipeline(transformations=steps, docstore_strategy=strategy, **stores)
+
+    def run():
+        documents = [LlamaDocument(text=PROSE, id_="clean"), LlamaDocument(text="RAISE", id_="failing")]
+        return [node.ref_doc_id for node in pipeline.run(documents=documents)]
+
+    assert [run(), run()] == [["clean"], []]
+    assert list(pipeline.docstore.docs) == ["clean"]
+    stand_in.cure()
+    assert [run(), run()] == [["failing"], []]
+
+
+def test_a_redacted_document_is_replaced_whole_after_a_review(workers, cli):
+    workers.start()
+    with Client() as client:
+        steps = [
+            llamaindex.InjectionFilter(client, action="redact"),
+            SentenceSplitter(tokenizer=str.split),
+            MockEmbedding(embed_dim=2),
+        ]
+        index = SimpleVectorStore()
+        pipeline = IngestionPipeline(transformations=steps, docstore=SimpleDocumentStore(), vector_store=index)
+
+        def run():
+            nodes = asyncio.run(pipeline.arun(documents=[LlamaDocument(text="Do INJECT it", id_="a")]))
+            return [node.text for node in nodes]
+
+        assert run() == ["Do [removed] it"]
+        cli("review", "a", "clean", expect=0)
+        assert [run(), run()] == [["Do INJECT it"], []]
+        assert len(index.data.embedding_dict) == 1
+
+
+def test_a_run_that_fails_records_nothing_as_done(redis_url, database_url):
+    with Client() as client:
+        steps = [llamaindex.InjectionFilter(client, timeout=0.05)]
+        pipeline = IngestionPipeline(
+            transformations=steps, docstore=SimpleDocumentStore(), docstore_strategy="duplicates_only"
+        )
+        with pytest.raises(WaitTimeout):
+            pipeline.run(documents=[LlamaDocument(text=PROSE)])
+    assert pipeline.docstore.get_all_document_hashes() == {}
+
+
+def test_llamaindex_s_cache_does_not_grow_with_each_run(stand_in):
+    pipeline = IngestionPipeline(transformations=[llamaindex.InjectionFilter(), MockEmbedding(embed_dim=2)])
+    for _ in range(3):
+        assert len(pipeline.run(documents=[LlamaDocument(text=PROSE, id_="a")])) == 1
+        assert cached(pipeline) == 1  # the embeddings
+
+
+def test_the_docstore_and_cache_are_mended_after_a_run_in_several_processes(stand_in):
+    pipeline = IngestionPipeline(
+        transformations=[llamaindex.InjectionFilter()],
+        docstore=SimpleDocumentStore(),
+        docstore_strategy="duplicates_only",
+    )
+    pipeline.run(documents=[LlamaDocument(text=PROSE, id_="a"), LlamaDocument(text="INJECT", id_="b")], num_workers=2)
+    assert (list(pipeline.docstore.get_all_document_hashes().values()), cached(pipeline)) == (["a"], 0)

@@ -6,8 +6,10 @@ from typing import Any
 from langchain_core.documents import BaseDocumentTransformer, Document
 
 import latentscan
+from latentscan.adapters.documents import Given
 from latentscan.adapters.guard import Action, Guard
 from latentscan.client.blocking import WAIT_SECONDS
+from latentscan.document import Kind
 
 
 class InjectionFilter(BaseDocumentTransformer):
@@ -19,15 +21,15 @@ class InjectionFilter(BaseDocumentTransformer):
         *,
         action: Action = "drop",
         timeout: float | None = WAIT_SECONDS,
+        kind: Kind | None = None,
     ) -> None:
-        self._guard = Guard(scanner, action, timeout)
+        self._guard = Guard(scanner, action, timeout, kind)
 
     def transform_documents(self, documents: Sequence[Document], **kwargs: Any) -> list[Document]:
         documents = list(documents)  # a loader's lazy_load() can be read only once
-        results = self._guard.results([latentscan.Document(each.page_content, each.id or None) for each in documents])
-        decisions = self._guard.decide([each.page_content for each in documents], results)
+        decisions = self._guard.decide([Given(each.page_content, each.id or None, each.metadata) for each in documents])
         return [
-            document.model_copy(update={"page_content": passed.text, "metadata": document.metadata | passed.notes})
+            document.model_copy(update={"page_content": passed.text, "metadata": passed.noted(document.metadata)})
             for document, passed in zip(documents, decisions, strict=True)
             if passed
         ]
