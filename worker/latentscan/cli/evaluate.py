@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from latentscan.cli import reading
-from latentscan.cli.output import Progress, counted, escape
+from latentscan.cli.output import Progress
 from latentscan.errors import LatentscanError
+from latentscan.service.wording import counted, escape
 
 if TYPE_CHECKING:
     from latentscan.document import Document
@@ -140,19 +141,12 @@ def _case(line: dict[str, Any], labels: Labels) -> Case:
 
 
 def _print(found: Evaluation, about: str) -> None:
-    from rich.console import Console
-    from rich.table import Table
-
+    from latentscan.cli.tables import print_table
     from latentscan_models.evaluation import tables
 
-    # So wide that no figure is cut short, as it would be to fit a narrow terminal.
-    console = Console(width=10_000, markup=False, emoji=False, highlight=False)
-    console.print(escape(about))
+    typer.echo(escape(about))
     for heading, rows, note in tables.summary(found), *tables.breakdowns(found):
-        table = Table(*map(str.upper, heading), box=None, pad_edge=False)
-        for row in rows:
-            table.add_row(*map(escape, row))
-        console.print()
-        console.print(table if rows else "Nothing to measure.")
+        typer.echo()
+        print_table(rows, header=[name.upper() for name in heading])
         if note:
-            console.print(note)
+            typer.echo(note)
