@@ -14,7 +14,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from latentscan.alerts import sender
-from latentscan.api import administering, deciding, files, reading, scanning
+from latentscan.api import administering, deciding, files, litellm, reading, scanning
 from latentscan.api.access import HEALTH, Gate, TheEngine, TheQueue
 from latentscan.api.answers import Answer
 from latentscan.api.errors import MAX_BODY_BYTES, documented, handle_errors
@@ -23,7 +23,14 @@ from latentscan.queue import Queue
 from latentscan.settings import Settings
 from latentscan.store.database import check, connect
 
-ROUTERS: tuple[APIRouter, ...] = (scanning.router, files.router, reading.router, deciding.router, administering.router)
+ROUTERS: tuple[APIRouter, ...] = (
+    scanning.router,
+    files.router,
+    reading.router,
+    deciding.router,
+    administering.router,
+    litellm.router,
+)
 API_PATHS = ("/v1/", "/beta/", "/openapi.json", HEALTH)
 # In each of two pools: the client's, and that of keys and queries. A thread holds at most one connection to Postgres.
 THREADS = 8
