@@ -192,3 +192,21 @@ def stand_in(tmp_path, monkeypatch):
     for name, value in controls.environment().items():
         monkeypatch.setenv(name, value)
     return controls
+
+
+@pytest.fixture
+def client(redis_url, database_url):
+    from latentscan import Client
+
+    with Client() as client:
+        yield client
+
+
+@pytest.fixture
+def queue(redis_url):
+    from latentscan.queue import Queue
+    from latentscan.settings import Settings
+
+    queue = Queue(Settings())
+    yield queue
+    queue.redis.close()

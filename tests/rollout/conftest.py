@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 
 from latentscan import Client, Document
 from latentscan.cli import bundle, rescan, status
-from latentscan.queue import Queue
 from latentscan.registry.operations import Operator
 from latentscan.registry.versions import Registry
 from latentscan.settings import Settings
@@ -36,11 +35,6 @@ def engine(database_url):
     engine = connect(database_url)
     yield engine
     engine.dispose()
-
-
-@pytest.fixture
-def queue(redis_url):
-    return Queue(Settings())
 
 
 @pytest.fixture

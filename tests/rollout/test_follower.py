@@ -10,6 +10,7 @@ from latentscan.errors import LatentscanError
 from latentscan.registry.mirror import copy_pointer, read_mirror
 from latentscan.registry.operations import Operator
 from latentscan.registry.versions import Registry
+from latentscan.store.policies import ladder_of
 from latentscan.worker.loading import Loader
 from services import eventually, execute
 
@@ -227,3 +228,7 @@ def test_workers_only_read_from_s3_and_outlast_it(s3_bucket, s3_server, bundles,
     worker.send("during the outage")
     assert answer("during the outage") == ("clean", "lenient")
     assert (worker.report().shadow, calls) == ("strict", {"GetObject"})
+
+
+def test_promotion_gives_postgres_the_ladders_before_any_worker_runs(operator, engine):
+    assert ladder_of(engine, "content") == ladder_of(engine, "instructions") == [0.01]

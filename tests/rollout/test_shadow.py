@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from latentscan import Client
 from latentscan.document import content_hash
 from latentscan.queue import Queue
 from latentscan.settings import Settings
@@ -135,6 +136,14 @@ def test_diff_scores_a_sample_when_there_are_no_shadow_results_and_stores_nothin
     found = json.loads(command("bundle", "diff", "foreign", "--json"))
     assert (found["compared"], found["sampled"], found["newly_flagged"]) == (5, True, 5)
     assert not shadowed("foreign")
+
+
+def test_diff_keeps_to_the_namespace_that_is_asked_for(operator, follow, command):
+    with Client(namespace="hr") as client:
+        client.enqueue("only in hr", "a")
+    follow().send(*TEXTS[:5])
+    found = json.loads(command("bundle", "diff", "strict", "--namespace", "hr", "--json"))
+    assert (found["compared"], [flip["id"] for flip in found["flips_to_injected"]]) == (1, ["a"])
 
 
 def test_diff_prints_hostile_ids_and_passages_as_text(operator, follow, command, database_url):

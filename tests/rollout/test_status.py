@@ -1,15 +1,19 @@
 import json
 import random
 import socket
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from structlog.testing import capture_logs
 
-from latentscan import Client
+from latentscan import Client, Document, content_hash
 from latentscan.local.redis import Redis
 from latentscan.monitoring import heartbeat
+from latentscan.monitoring.activity import MAX_NAMESPACES, OTHER_NAMESPACES
 from latentscan.monitoring.drift import Drift
 from latentscan.monitoring.heartbeat import Calibrated, WorkerReport
 from latentscan.monitoring.metrics import MetricsServer
@@ -17,7 +21,7 @@ from latentscan.monitoring.status import gather
 from latentscan.queue import Queue
 from latentscan.registry.operations import Operator
 from latentscan.settings import Settings
-from services import eventually
+from services import eventually, execute
 
 UNIFORM = Calibrated(false_alarm_rate=0.005, score_quantiles={0.5: 0.5, 0.9: 0.9, 0.99: 0.99})
 
@@ -83,6 +87,58 @@ def test_an_outage_hides_only_its_own_part(operator, registry, follow, queue, en
     metrics = scrape(worker)
     assert (metrics["latentscan_worker_problem", "database"], metrics["latentscan_backlog_documents",]) == (1, 0)
     assert ("latentscan_failed_documents",) not in metrics
+
+
+@pytest.mark.parametrize(
+    ("fault", "cure"),
+    [
+        ("ALTER ROLE {role} SET default_transaction_read_only = on", "ALTER ROLE {role} RESET ALL"),
+        ("REVOKE INSERT ON latentscan.documents FROM {role}", "GRANT INSERT ON latentscan.documents TO {role}"),
+    ],
+)
+def test_a_postgres_that_refuses_writes_shows_everywhere_and_loses_nothing(
+    operator, follow, queue, command, answer, database_url, fault, cure
+):
+    role = f"worker_{uuid.uuid4().hex}"
+    grants = f"GRANT ALL ON SCHEMA latentscan TO {role}; " + "".join(
+        f"GRANT ALL ON ALL {things} IN SCHEMA latentscan TO {role}; " for things in ("TABLES", "SEQUENCES", "FUNCTIONS")
+    )
+    execute(database_url, f"CREATE ROLE {role} LOGIN PASSWORD 'word'; {grants}")
+    worker = follow(database_url=f"postgresql://{role}:word@{database_url.partition('@')[2]}")
+    execute(database_url, fault.format(role=role))
+    execute(database_url, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", [role])
+    assert "cannot store verdicts" in worker.problem("writes")  # even while it is idle
+
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(worker.send, "held")
+        try:
+            assert "holding the batch" in worker.problem("batch")
+            metrics = scrape(worker)
+            assert metrics["latentscan_worker_store_failures_total",] > 0
+            assert (metrics["latentscan_worker_healthy",], health_code(worker)) == (0, 503)
+            eventually(lambda: "cannot store verdicts" in command("status"), 30)
+            assert "cannot store verdicts" in command("health", expect=1)
+        finally:
+            execute(database_url, cure.format(role=role))
+    assert answer("held") == ("clean", "lenient")
+    eventually(lambda: health_code(worker) == 200, 30)
+
+
+def test_each_flag_is_logged_and_counted_under_a_bounded_number_of_namespaces(stand_in, follow):
+    worker = follow()
+    with Client() as client:
+        client.enqueue("secret INJECT", "a\x1b[2J", namespace="hr")
+        client.enqueue("INJECT is harmless in a prompt", "b", namespace="hr", kind="instructions")
+        client.enqueue("RAISE", "c", namespace="hr")
+        client.enqueue_many(Document("fine", namespace=f"team {number}") for number in range(MAX_NAMESPACES + 9))
+    with capture_logs() as lines:
+        worker.loop.drain(0)
+    (flag,) = (line for line in lines if line["event"] == "document flagged")
+    assert (flag["namespace"], flag["id"], flag["content_hash"]) == ("hr", r"'a\x1b[2J'", content_hash("secret INJECT"))
+    assert "secret" not in str(lines)
+    counts = {key[1:]: value for key, value in scrape(worker).items() if key[0] == "latentscan_worker_verdicts_total"}
+    assert [counts["hr", verdict] for verdict in ("clean", "injected", "error")] == [1, 1, 1]
+    assert (counts[OTHER_NAMESPACES, "clean"], len(counts)) == (10, 3 * (MAX_NAMESPACES + 1))
 
 
 def test_status_names_unsafe_redis_settings_and_a_lack_of_workers(engine, tmp_path):

@@ -5,11 +5,11 @@ import pkgutil
 import re
 from pathlib import Path
 from string import digits
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, ValidationInfo, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from latentscan.errors import LatentscanError
 
@@ -53,6 +53,7 @@ class Settings(BaseSettings):
     bundle_poll_seconds: PositiveFloat = 2
 
     worker_only: Literal["score", "extract"] | None = None
+    allowed_s3_prefixes: Annotated[list[str], NoDecode] = []
     batch_documents: PositiveInt = 512
     batch_bytes: PositiveInt = 256 * 2**10
     claim_seconds: PositiveFloat = 30
@@ -98,6 +99,14 @@ class Settings(BaseSettings):
         if not well_formed:
             raise ValueError("is not a valid URL; percent-encode any of @ / ? # [ ] in the password")
         return url
+
+    @field_validator("allowed_s3_prefixes", mode="before")
+    @classmethod
+    def _split_prefixes(cls, given: str | list[str]) -> list[str]:
+        prefixes = [each.strip() for each in given.split(",") if each.strip()] if isinstance(given, str) else given
+        if not all(re.fullmatch(r"s3://[\w.{}-]+(/.*)?", prefix) for prefix in prefixes):
+            raise ValueError("must be prefixes like s3://bucket/folder/, with commas between them and no credentials")
+        return prefixes
 
     def load_scorer(self, folder: Path, reuse: "Scorer | None" = None) -> "Scorer":
         """The bundle in `folder`, ready to score. Backbones that `reuse` holds are not loaded again."""

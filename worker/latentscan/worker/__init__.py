@@ -7,7 +7,7 @@ runtime      all that the tasks work with, set up once
 dispatch     sends a task when there is work for it
 loop         takes the most urgent job a step further
 scoring      the one scoring job; `live`, `rescan` and `shadow` give it texts and store what it finds
-extraction   turns queued files into queued documents
+extraction   turns queued files into queued documents, with `files`
 follower     keeps the worker on the registry's bundles
 deaths       decides when a document is to blame for the deaths of workers
 """

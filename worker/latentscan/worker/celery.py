@@ -8,6 +8,7 @@ from celery.utils.nodenames import worker_direct
 from latentscan.monitoring import logs
 from latentscan.queue.broker import celery_settings
 from latentscan.settings import Settings
+from latentscan.worker.extraction import EXTRACT
 from latentscan.worker.loop import DRAIN, RESCAN
 from latentscan.worker.retention import RETENTION
 from latentscan.worker.runtime import Runtime, end_process
@@ -34,6 +35,12 @@ def drain() -> None:
 def rescan() -> None:
     """Score the stored texts that are queued for a rescan, whenever no document waits in the streams."""
     runtime().run(RESCAN)
+
+
+@app.task(name=EXTRACT)
+def extract() -> None:
+    """Read the queued files, and queue their documents."""
+    runtime().run(EXTRACT)
 
 
 @app.task(name=RETENTION)

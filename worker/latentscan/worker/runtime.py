@@ -24,6 +24,7 @@ from latentscan.worker import EXIT_BROKEN, EXIT_REFUSED
 from latentscan.worker.context import Context
 from latentscan.worker.deaths import Deaths, new_process_name
 from latentscan.worker.dispatch import Dispatcher, Duty
+from latentscan.worker.extraction import Extracting
 from latentscan.worker.follower import Follower
 from latentscan.worker.loop import ScoringLoop
 from latentscan.worker.outages import OUTAGES, RETRY_SECONDS
@@ -48,6 +49,8 @@ class Runtime:
             duties.append(ScoringLoop(context, engine, self.follower, watchdog))
             if settings.retention_days is not None:
                 duties.append(Retention(context, engine, timedelta(days=settings.retention_days)))
+        if settings.worker_only != "score":
+            duties.append(Extracting(context))
         self._dispatchers = [Dispatcher(duty, context.activity, context.stopping, end_process) for duty in duties]
         self._metrics: MetricsServer | None = None
         self._closed = threading.Event()

@@ -63,8 +63,11 @@ class Supervisor:
         with tempfile.TemporaryFile("w+") as hang_report:
             # -P: a module in the working directory must not stand in for a library.
             command = [sys.executable, "-P", "-m", "latentscan.worker", self._node, name, str(hang_report.fileno())]
+            environment = os.environ | {"LATENTSCAN_WORKER_ONLY": self._settings.worker_only or ""}
             # The process ends when its standard input closes, so it never outlives us.
-            with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[hang_report.fileno()]) as process:
+            with subprocess.Popen(
+                command, stdin=subprocess.PIPE, pass_fds=[hang_report.fileno()], env=environment
+            ) as process:
                 while process.poll() is None and not self._stop_requested:
                     time.sleep(CHECK_SECONDS)
                 process.terminate()
