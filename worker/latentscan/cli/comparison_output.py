@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from latentscan.cli.output import counted, describe_span
+from latentscan.cli.output import describe_span
 from latentscan.cli.tables import percent, print_line, print_rest, print_table
+from latentscan.service.wording import counted
 from latentscan.store.comparison import Comparison, Flip
 
 PASSAGES_SHOWN = 3

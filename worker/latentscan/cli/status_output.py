@@ -1,9 +1,9 @@
 """How `status` prints."""
 
-from latentscan.cli.output import counted
 from latentscan.cli.tables import percent, print_line, print_table
 from latentscan.monitoring.drift import Drift
 from latentscan.monitoring.status import Status
+from latentscan.service.wording import counted
 
 
 def print_status(status: Status) -> None:

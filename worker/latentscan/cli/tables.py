@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from latentscan.cli.output import escape
+from latentscan.service.wording import escape
 
 UNLIMITED_WIDTH = 10_000  # in a pipe, a row stays one line
 
