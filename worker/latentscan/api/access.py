@@ -1,10 +1,11 @@
 """Who is calling. The gate runs before any route, so no body is read for a caller who has no key."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 from fastapi import Depends, Request
 from sqlalchemy import Engine
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -16,6 +17,7 @@ from latentscan.store import keys
 from latentscan.store.keys import InvalidKey, Key, Right
 
 HEALTH = "/health"
+KEY_THREADS = 2
 
 
 class Gate:
@@ -24,13 +26,16 @@ class Gate:
     def __init__(self, app: ASGIApp, engine: Engine) -> None:
         self._app = app
         self._engine = engine
+        self._threads = ThreadPoolExecutor(KEY_THREADS)  # its own, so that slow queries keep nobody at the door
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if scope["type"] == "http" and scope["path"] != HEALTH:
             headers = Headers(scope=scope)
             try:
-                scope["key"] = await run_in_threadpool(keys.authenticate, self._engine, _secret(headers))
+                scope["key"] = await asyncio.wrap_future(
+                    self._threads.submit(keys.authenticate, self._engine, _secret(headers))
+                )
                 if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
                     app = failure(413, CODES[413], MEANINGS[413])
             except LatentscanError as error:

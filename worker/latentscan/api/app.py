@@ -32,7 +32,7 @@ ROUTERS: tuple[APIRouter, ...] = (
     litellm.router,
 )
 API_PATHS = ("/v1/", "/beta/", "/openapi.json", HEALTH)
-# In each of two pools: the client's, and that of keys and queries. A thread holds at most one connection to Postgres.
+# In each of two pools: the client's, and that of queries and pages. A thread holds at most one connection to Postgres.
 THREADS = 8
 
 
