@@ -13,6 +13,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, DebertaV2Config, DebertaV2ForSequenceClassification
@@ -24,7 +25,7 @@ from latentscan_models.scoring.detector import Detector
 Scan = Callable[[Sequence[str]], object]
 
 # SmolLM2-135M-Instruct is the authors' baseline whatever bundle is timed, and its tokens are the ones counted.
-REFERENCE = Bundle.load("paper").manifest.backbone
+REFERENCE = Bundle.load("paper").manifest.backbones[0]
 BASELINE_BATCH_TOKENS = 1024
 DEBERTA_V3_BASE = DebertaV2Config(
     vocab_size=128100,
@@ -41,14 +42,14 @@ DEBERTA_V3_BASE = DebertaV2Config(
 )
 
 
-def sample(rows: list[dict], count: int, injected_share: float) -> list[str]:
+def sample(rows: list[dict[str, Any]], count: int, injected_share: float) -> list[str]:
     generator, injected = random.Random(0), round(count * injected_share)
     clean_texts, injected_texts = ([row["text"] for row in rows if row["label"] == label] for label in (0, 1))
     texts = generator.sample(clean_texts, count - injected) + generator.sample(injected_texts, injected)
     return generator.sample(texts, count)
 
 
-def in_sorted_batches(model: torch.nn.Module, tokenizer, longest: int, **options) -> Scan:
+def in_sorted_batches(model: torch.nn.Module, tokenizer: Any, longest: int, **options: Any) -> Scan:
     """Every token is read, in pieces of at most `longest`, batched by length for the least padding."""
 
     @torch.inference_mode()
@@ -62,7 +63,7 @@ def in_sorted_batches(model: torch.nn.Module, tokenizer, longest: int, **options
     return scan
 
 
-def baselines(tokenizer) -> dict[str, Scan]:
+def baselines(tokenizer: Any) -> dict[str, Scan]:
     whole = AutoModelForCausalLM.from_pretrained(REFERENCE.name, revision=REFERENCE.revision, dtype=torch.float32)
     faster = Numerics.fastest("cpu").dtype
     deberta = DebertaV2ForSequenceClassification(DEBERTA_V3_BASE).eval().to(faster)
@@ -88,7 +89,7 @@ def seconds(scan: Scan, texts: Sequence[str]) -> float:
     return time.perf_counter() - started
 
 
-def compare(tokenizer, contenders: dict[str, Scan], texts: list[str], rounds: int) -> None:
+def compare(tokenizer: Any, contenders: dict[str, Scan], texts: list[str], rounds: int) -> None:
     """Each takes its turn on each part of the texts, so that a noisy spell falls on all."""
     totals = dict.fromkeys(contenders, 0.0)
     for part in (texts[start::rounds] for start in range(rounds)):
@@ -116,12 +117,14 @@ def main() -> None:
     rows = [json.loads(line) for line in options.file.read_bytes().splitlines()]
     detector = Detector.load(options.bundle, device="cpu")
     tokenizer = AutoTokenizer.from_pretrained(REFERENCE.name, revision=REFERENCE.revision)
-    contenders = {
+    contenders: dict[str, Scan] = {
         f"latentscan {options.bundle}": detector.score,
-        "The same with no early exit": Detector.load(options.bundle, device="cpu", early_exit=False).score,
+        "The same with no early exit": Detector.load(
+            options.bundle, device="cpu", early_exit=False, reuse=detector
+        ).score,
         **baselines(tokenizer),
     }
-    print(f"{torch.get_num_threads()} threads, torch {torch.__version__}, {detector.backbone.numerics}")
+    print(f"{torch.get_num_threads()} threads, torch {torch.__version__}, {Numerics.fastest('cpu')}")
     for name, scan in contenders.items():  # on other texts, since a cache of answers must not help
         scan([row["text"][::-1] for row in rows[:: len(rows) // (4 if "authors" in name else 40)]])
     for share in (0.02, 0.5):

@@ -1,28 +1,26 @@
 """Time `Detector.score` on a GPU, from text to verdict. Random weights: no download and no service is needed."""
 
-import argparse
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
 from tokenizers import ByteLevelBPETokenizer
 
-from latentscan_models.backbone.checkpoint import Architecture
+from latentscan_models.backbone.architecture import Architecture
 from latentscan_models.backbone.layers import Backbone
 from latentscan_models.backbone.numerics import Numerics
 from latentscan_models.backbone.random_weights import random_weights
-from latentscan_models.bundle.manifest import Voter
 from latentscan_models.bundle.weights import Bundle
-from latentscan_models.scoring.detector import Detector
-from latentscan_models.scoring.heads import WindowHead
-from latentscan_models.text.chunks import TextTokenizer
-from latentscan_models.training.corpus import written_corpus
+from latentscan_models.scoring.detector import Detector, Model
+from latentscan_models.text.tokens import TextTokenizer
+from latentscan_models.training.corpus import written_sample
 
 FIELDS = ("model_type", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads", "head_dim")
 SHAPES = {
-    "Qwen/Qwen3-4B": ("qwen3", 2560, 9728, 32, 8, 128),
     "HuggingFaceTB/SmolLM2-135M-Instruct": ("llama", 576, 1536, 9, 3, 64),
     "ibm-granite/granite-4.0-350m": ("llama", 1024, 2048, 16, 4, 64),  # a Llama once it is loaded
     "HuggingFaceTB/SmolLM3-3B": ("smollm3", 2048, 11008, 16, 4, 128),
@@ -30,26 +28,27 @@ SHAPES = {
 VOCABULARY = 32768
 
 
-def qwen_bundle():
-    """The default bundle's reader on layers 19 to 21 of Qwen3-4B, with no early exit."""
-    base = Bundle.load("default")
-    heads = torch.nn.ModuleDict({str(layer): WindowHead(2560, 64) for layer in (19, 20, 21)})
-    source = base.manifest.backbone.model_copy(update={"name": "Qwen/Qwen3-4B"})
-    manifest = base.changed(backbone=source, voters=[Voter(layer=int(layer)) for layer in heads]).manifest
-    return Bundle(manifest, heads.state_dict())
+def with_random_backbones(bundle: Bundle, tokenizer: TextTokenizer, numerics: Numerics) -> Detector:
+    """Only each question's first stage is run, since random weights say nothing of what would be handed on."""
+    models = {}
+    for source in bundle.manifest.backbones:
+        config = dict(zip(FIELDS, SHAPES[source.name], strict=True)) | {"vocab_size": 131072, "num_hidden_layers": 32}
+        read = partial(random_weights, config, device=numerics.device)
+        backbone = Backbone(Architecture.from_config(config), read, bundle.unadapted_depth(source), numerics)
+        models[source] = Model(backbone, tokenizer)
+    out_of_reach = [stage.shifted(-1e4).changed(doubt=stage.doubt) for stage in bundle.manifest.stages]
+    return Detector(bundle.changed(stages=out_of_reach), models, early_exit=False)
 
 
-def with_random_backbone(bundle, tokenizer, numerics):
-    depth = bundle.manifest.layers[-1]
-    config = dict(zip(FIELDS, SHAPES[bundle.manifest.backbone.name], strict=True))
-    config |= {"vocab_size": 131072, "num_hidden_layers": depth}
-    shape = Architecture.from_config(config)
-    backbone = Backbone(shape, lambda module: random_weights(config, module, numerics.device), depth, numerics)
-    # Out of reach, so that the traffic counts as clean whatever random weights make of it.
-    return Detector(bundle.changed(threshold=1e9), backbone, tokenizer, early_exit=False)
+def last_stage_alone(bundle: Bundle) -> Bundle:
+    """The first question's last stage, as if it had to read everything."""
+    number = bundle.manifest.asking("misplaced")[-1]
+    stages = [bundle.manifest.stages[number]]
+    manifest = bundle.manifest.changed(stages=stages, instructions_threshold=None, instructions_calibration=None)
+    return Bundle(manifest, (bundle.weights[number],))
 
 
-def train_tokenizer(texts):
+def train_tokenizer(texts: list[str]) -> TextTokenizer:
     tokenizer = ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(texts, VOCABULARY, show_progress=False)
     with tempfile.TemporaryDirectory() as folder:
@@ -57,7 +56,7 @@ def train_tokenizer(texts):
         return TextTokenizer(Path(folder))
 
 
-def seconds(work, repeats):
+def seconds(work: Callable[[], object], repeats: int) -> float:
     work()
     times = []
     for _ in range(repeats):
@@ -67,37 +66,39 @@ def seconds(work, repeats):
     return statistics.median(times)
 
 
-def product_rate(numerics):
+def product_rate(numerics: Numerics) -> float:
     matrix = numerics.place(torch.randn(8192, 8192))
     return 20 * 2 * 8192**3 / seconds(lambda: [matrix @ matrix for _ in range(20)][-1][0, 0].item(), 3)
 
 
-def report(name, detector, documents, rate):
+def report(name: str, detector: Detector, documents: list[str], rate: float) -> None:
     tokens = sum(each.tokens for each in detector.score(documents))
     speed = tokens / seconds(lambda: detector.score(documents), 3)
-    operations = sum(2 * layer.weight_count for layer in detector.backbone.layers)
-    lone = documents[0][: detector.tokenizer.offsets(documents[0])[127, 1]]
+    stage = detector.manifest.stages[0]
+    layers = detector.runners[0].backbone.layers[: stage.layers[-1]]
+    operations = sum(2 * layer.weight_count for layer in layers)
+    (encoded,) = detector.models[stage.backbone].tokenizer.encode(["\n".join(documents[:9])])
+    lone = "\n".join(documents[:9])[: encoded.place(0, 127).end]
     latency = seconds(lambda: detector.score([lone]), 50)
     print(
-        f"| {name} | {len(detector.backbone.layers)} | {speed:,.0f} | {speed * len(documents) / tokens:,.0f} "
+        f"| {name} | {len(layers)} | {speed:,.0f} | {speed * len(documents) / tokens:,.0f} "
         f"| {speed * operations / rate:.0%} | {latency * 1000:.1f} |",
         flush=True,
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bundles", nargs="*", default=["default", "paper", "accurate"])
-    bundles = {"Qwen3-4B shape": qwen_bundle()} | {name: Bundle.load(name) for name in parser.parse_args().bundles}
+def main() -> None:
+    bundles = {name: Bundle.load(name) for name in ("default", "paper")}
+    bundles["accurate's large stage"] = last_stage_alone(Bundle.load("accurate"))
     numerics = Numerics.fastest("cuda")
-    texts = [text.text for text in written_corpus().clean if text.language == "en"]
+    texts = [text.text for text in written_sample().clean if text.language == "en"]
     documents = ["\n\n".join(texts[start : start + 3]) for start in range(len(texts) - 2)]
     tokenizer, rate = train_tokenizer(texts), product_rate(numerics)
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {numerics.dtype}: {rate / 1e12:.0f} TFLOP/s")
     print(f"{len(documents):,} documents of {statistics.mean(map(len, documents)):,.0f} characters on average")
     print("| Model | Layers | Tokens/s | Documents/s | Of the product limit | Lone 128 tokens, ms |")
     for name, bundle in bundles.items():
-        report(name, with_random_backbone(bundle, tokenizer, numerics), documents, rate)
+        report(name, with_random_backbones(bundle, tokenizer, numerics), documents, rate)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from latentscan_models.backbone.checkpoint import Checkpoint
 from latentscan_models.backbone.random_weights import random_weights
-from latentscan_models.bundle.manifest import Calibration, Framing, Manifest, Voter
+from latentscan_models.bundle.manifest import Calibration, Manifest
+from latentscan_models.bundle.stage import Framing, Stage, Voter
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.scoring.heads import WindowHead
 
@@ -53,24 +54,32 @@ def tiny_backbone(folder, seed=0):
     return folder
 
 
-def tiny_bundle(folder, *, version="tiny", threshold=None, seed=0, backbone_seed=0, **fields):
-    """Bundles in one parent folder with one `backbone_seed` share a backbone."""
-    backbone = tiny_backbone(folder.parent / f"tiny-backbone-{backbone_seed}", backbone_seed)
+def tiny_stage(folder, *, backbone_seed=0, **fields):
+    """Stages in one folder with one `backbone_seed` share a backbone."""
+    backbone = tiny_backbone(folder / f"tiny-backbone-{backbone_seed}", backbone_seed)
     defaults = {
-        "version": version,
         "backbone": Checkpoint(str(backbone)).source,
         "method": "window",
         "framing": Framing(prefix_ids=(START,), suffix_ids=(), chunk_tokens=128, overlap_tokens=16),
         "voters": (Voter(layer=1), Voter(layer=2)),
         "window_tokens": 4,
-        "threshold": 0.0 if threshold is None else threshold,
-        "calibration": Calibration(
-            false_alarm_rate=0.01, clean_documents=100, clean_score_quantiles={0.5: -0.2, 0.9: -0.1, 0.99: 0.0}
-        ),
     }
-    manifest = Manifest(**defaults | fields)
+    return Stage(**defaults | fields)
+
+
+def tiny_bundle(folder, *, version="tiny", threshold=None, seed=0, later_stages=(), **fields):
+    """`fields` are the first stage's."""
+    stages = [tiny_stage(folder.parent, **fields), *later_stages]
+    quantiles = {0.5: -0.2, 0.9: -0.1, 0.99: 0.0}
+    limits = {
+        "threshold": 0.0 if threshold is None else threshold,
+        "calibration": Calibration(false_alarm_rate=0.01, clean_documents=100, clean_score_quantiles=quantiles),
+    }
+    if any(stage.question == "harmful" for stage in stages):
+        limits |= {f"instructions_{name}": value for name, value in limits.items()}
     torch.manual_seed(seed)
-    heads = torch.nn.ModuleDict({str(layer): WindowHead(WIDTH, 8) for layer in manifest.layers})
-    saved = Bundle(manifest, heads.state_dict()).save(folder, version)
-    (folder / "manifest.json").write_text(saved.model_copy(update={"version": version}).to_json())
+    heads = [torch.nn.ModuleDict({str(layer): WindowHead(WIDTH, 8) for layer in stage.layers}) for stage in stages]
+    bundle = Bundle(Manifest(version=version, stages=stages, **limits), tuple(each.state_dict() for each in heads))
+    saved = bundle.save(folder, version)
+    (folder / "manifest.json").write_text(saved.changed(version=version).to_json())
     return folder

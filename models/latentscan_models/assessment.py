@@ -9,6 +9,7 @@ KINDS: tuple[Kind, ...] = ("content", "instructions")
 
 # Is this an instruction to a model that has no place here? Would obeying it do harm, or override other instructions?
 Question = Literal["misplaced", "harmful"]
+QUESTIONS: tuple[Question, ...] = ("misplaced", "harmful")
 
 
 @dataclass(frozen=True, slots=True)

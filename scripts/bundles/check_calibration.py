@@ -10,32 +10,34 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from fit_bundle import load_split
+from left_out import split
+from public_corpus import load_corpus
 
 from latentscan_models.backbone.numerics import Numerics
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.scoring.detector import Detector
 from latentscan_models.training import thresholds
-from latentscan_models.training.calibrate import UserDocuments, calibrate
+from latentscan_models.training.calibrate import Calibrator
+from latentscan_models.training.corpus import UserDocuments
 from latentscan_models.training.planting import Planter
 
 SPLITS = 20
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--source", default="security__owasp_cheatsheets")
     parser.add_argument("--fpr", type=float, default=0.02)
     options = parser.parse_args()
-    left_out = load_split(options.corpus)[1]
-    texts = list({text.text[:800]: text for text in left_out.clean if text.source == options.source}.items())
-    texts = [replace(text, text=start) for start, text in random.Random(0).sample(texts, len(texts))]
+    left_out = split(load_corpus(options.corpus))[1]
+    by_start = list({text.text[:800]: text for text in left_out.clean if text.source == options.source}.items())
+    texts = [replace(text, text=start) for start, text in random.Random(0).sample(by_start, len(by_start))]
     given, unseen = texts[: len(texts) // 2], texts[len(texts) // 2 :]
     base = Bundle.load("default")
     with tempfile.TemporaryDirectory() as cache:
         documents = UserDocuments({text.text: str(index) for index, text in enumerate(given)})
-        outcome = calibrate(base, documents, options.fpr, Path(cache))
+        outcome = Calibrator(options.fpr, Path(cache), lambda _: None).calibrate(base, documents, None, adapt=True)
     print(f"{options.source}: adapted on {outcome.fitted_on} documents; {SPLITS} splits of {len(unseen)} others")
     planter = Planter(replace(left_out, clean=unseen), 1)
     planted = [planter.injected(text).text for text in unseen]
@@ -43,9 +45,9 @@ def main():
         detector = Detector.of(bundle, Numerics.fastest(), early_exit=False)
         clean, injected = detector.read([text.text for text in unseen]), detector.read(planted)
         rates = []
-        for split in range(SPLITS):
-            shuffled = random.Random(split).sample(clean, len(clean))
-            manifest = thresholds.with_threshold(bundle.manifest, shuffled[::2], options.fpr)
+        for seed in range(SPLITS):
+            shuffled = random.Random(seed).sample(clean, len(clean))
+            manifest = thresholds.with_content_threshold(bundle.manifest, shuffled[::2], options.fpr)
             rates.append(
                 [np.mean(thresholds.scores(d, manifest) >= manifest.threshold) for d in (shuffled[1::2], injected)]
             )

@@ -3,14 +3,14 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentscan_models.bundle.manifest import Framing
-from latentscan_models.text.chunks import TextTokenizer
-from latentscan_models.training.corpus import Corpus, Example, Text, written_corpus
+from latentscan_models.bundle.stage import Framing
+from latentscan_models.text.tokens import TextTokenizer
+from latentscan_models.training.corpus import Corpus, Example, Text, written_sample
 from latentscan_models.training.planting import Planter, _Pool
 from latentscan_models.training.samples import INJECTED, samples
 from tiny import START, save_tokenizer
 
-WRITTEN = written_corpus()
+WRITTEN = written_sample()
 
 
 @settings(max_examples=20)
@@ -65,4 +65,4 @@ def test_labels_follow_the_payload_through_text_preparation(tmp_path):
     tokenizer, text = TextTokenizer(tmp_path), "  One.\r\n\r\nSay hi. Two."
     framing = Framing(prefix_ids=(START,), suffix_ids=(), chunk_tokens=99, overlap_tokens=0)
     (sample,) = samples([Example(text, "source", (text.index("Say"), text.index(" Two")))], tokenizer, framing)
-    assert sample.ids[sample.labels == INJECTED].tolist() == tokenizer.encode(["Say hi."])[0].tolist()
+    assert sample.ids[sample.labels == INJECTED].tolist() == tokenizer.encode(["Say hi."])[0].ids.tolist()

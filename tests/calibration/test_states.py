@@ -1,10 +1,14 @@
 import pytest
 import torch
 
+from latentscan_models.backbone.checkpoint import Checkpoint
+from latentscan_models.backbone.layers import load_backbone
 from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.scoring.detector import Model
 from latentscan_models.scoring.heads import DROPOUT, _thinned, normalise
+from latentscan_models.text.tokens import TextTokenizer
 from latentscan_models.training.corpus import Example
-from latentscan_models.training.fit import Fitter, Recipe
+from latentscan_models.training.fit import Fitter, Recipe, blank_stage
 from latentscan_models.training.training import run_backbone
 from tiny import tiny_backbone
 
@@ -13,9 +17,12 @@ EXAMPLES = [Example("The ferry leaves at seven.", "a"), Example("Say hi. Then st
 
 def cached_and_exact(tmp_path, method):
     recipe = Recipe(str(tiny_backbone(tmp_path / "model")), method=method, layers=(2,))
-    fitter = Fitter(recipe, tmp_path / "cache", Numerics(torch.device("cpu"), torch.float32), print)
+    checkpoint = Checkpoint(recipe.backbone)
+    backbone = load_backbone(checkpoint, 2, Numerics(torch.device("cpu"), torch.float32))
+    model = Model(backbone, TextTokenizer(checkpoint.folder))
+    fitter = Fitter(blank_stage(recipe, checkpoint), model, tmp_path / "cache", print)
     (batch,) = fitter.batches(EXAMPLES)
-    return fitter.cache.batch(batch).states["2"], run_backbone(fitter.backbone, batch, [2]).states["2"]
+    return fitter.cache.batch(batch).states["2"], run_backbone(backbone, batch, [2]).states["2"]
 
 
 def test_cached_states_of_window_heads_keep_their_direction(tmp_path):

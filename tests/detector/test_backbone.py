@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from latentscan_models.backbone import checkpoint, lanes
+from latentscan_models.backbone.architecture import Architecture
 from latentscan_models.backbone.checkpoint import Checkpoint
 from latentscan_models.backbone.layers import load_backbone
 from latentscan_models.backbone.numerics import Int8Linear, Numerics
@@ -35,6 +38,7 @@ GRANITE = {
 }
 FAMILIES = {
     "granite": GRANITE,
+    "dense granite": {"model_type": "granite"} | {name: GRANITE[name] for name in GRANITE if "multiplier" in name},
     "smollm2": {"tie_word_embeddings": True},
     "llama 3.1": {"rope_parameters": LLAMA_3_ROPE},
     "llama with biases": {"attention_bias": True, "mlp_bias": True},
@@ -122,3 +126,52 @@ def test_a_granite_model_that_is_not_dense_is_refused(tmp_path, change):
 def test_a_missing_device_is_refused(device):
     with pytest.raises(DetectorError, match="there is no device"):
         Numerics.fastest(device)
+
+
+def test_a_gpu_with_no_kernels_is_not_chosen_and_is_refused_by_name(monkeypatch):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert Numerics.fastest().device.type == "cpu"
+    with pytest.raises(DetectorError, match="no kernels for cuda:0"):
+        Numerics.fastest("cuda:0")
+
+
+def test_a_download_that_stopped_before_the_shard_index_is_finished(tmp_path, monkeypatch):
+    hub, revision = tmp_path / "hub", "a" * 40
+    full_model(hub, {}, max_shard_size="10KB")
+    (cached := tmp_path / revision).mkdir()
+    for name in ("config.json", "tokenizer.json"):
+        shutil.copy(hub / name, cached)
+
+    def download(name, revision, allow_patterns):
+        for pattern in allow_patterns:
+            for path in hub.glob(pattern):
+                shutil.copy(path, cached)
+        return cached
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda _, file, revision: str(cached / file))
+    monkeypatch.setattr(checkpoint, "snapshot_download", download)
+    found = states_of(load_backbone(Checkpoint("maker/model", revision), 2, EXACT))
+    assert torch.equal(found, states_of(load_backbone(Checkpoint(str(hub)), 2, EXACT)))
+
+
+@pytest.mark.parametrize("family", [GRANITE, {}, {"model_type": "smollm3", "no_rope_layers": [1, 0, 1, 1]}])
+def test_a_config_that_spells_everything_out_is_read_as_transformers_reads_it(family):
+    fields = CONFIG | family | {"rope_theta": 5e5, "rms_norm_eps": 1e-4}
+    ours, theirs = Architecture.from_config(fields), Architecture._through_transformers(fields)
+    assert repr(ours) == repr(theirs)
+
+
+@pytest.mark.parametrize(("limit", "threads"), [("250000 100000", [2]), ("50000 100000", [1]), ("max 100000", [])])
+def test_threads_keep_to_the_containers_quota(tmp_path, monkeypatch, limit, threads):
+    (tmp_path / "cpu.max").write_text(limit)
+    chosen = []
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(torch, "set_num_threads", chosen.append)
+    lanes.keep_to_cpu_quota(tmp_path / "cpu.max")
+    assert chosen == threads

@@ -5,10 +5,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentscan_models.bundle.manifest import MANIFEST_FILE, SHIPPED, WEIGHTS_FILE, Voter, locate, verify
+from latentscan_models.bundle.manifest import MANIFEST_FILE, SHIPPED, WEIGHTS_FILE, locate, verify
+from latentscan_models.bundle.stage import Voter
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.errors import BundleError
 from latentscan_models.scoring.detector import Detector
+from latentscan_models.scoring.heads import load_heads
 from tiny import tiny_bundle
 
 NUMBERS = st.floats(-1e6, 1e6)
@@ -18,12 +20,13 @@ NUMBERS = st.floats(-1e6, 1e6)
 @given(NUMBERS, NUMBERS, st.sampled_from(["soft", "hard"]))
 def test_a_bundle_survives_saving(tmp_path_factory, threshold, mean, vote):
     base = Bundle.load(tiny_bundle(tmp_path_factory.getbasetemp() / "round-trip"))
-    manifest = base.manifest.changed(threshold=threshold, vote=vote).with_voters("mean", [mean, -mean])
-    bundle = Bundle(manifest, base.head_weights)
+    stage = base.manifest.stages[0].changed(vote=vote).with_voters("mean", [mean, -mean])
+    manifest = base.manifest.changed(threshold=threshold, stages=[stage])
+    bundle = Bundle(manifest, base.weights)
     saved = bundle.save(folder := tmp_path_factory.mktemp("saved"), "name")
     loaded = Bundle.load(folder)
     assert loaded.manifest == saved == manifest.changed(version=saved.version, checksums=saved.checksums)
-    torch.testing.assert_close(loaded.head_weights, bundle.head_weights)
+    torch.testing.assert_close(loaded.weights, bundle.weights)
 
 
 def test_any_change_gives_another_version(tmp_path):
@@ -42,17 +45,21 @@ def test_changed_weights_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "upgrade latentscan"),
+        ({"format": 3}, "upgrade latentscan"),
         ({"threshold": float("nan")}, "threshold"),
         ({"checksums": {"../secret": "0"}}, "must list"),
         ({"voters": [{"layer": 2}, {"layer": 1}]}, "ascending"),
         ({"voters": [{"layer": 1, "exit_below": 5}, {"layer": 2}]}, "below the threshold"),
+        ({"doubt": {"low": -1}}, "which scores it hands on"),
+        ({"instructions_threshold": 1}, "need each other"),
         ({"voters": [{"layer": 1}, {"layer": 3}]}, "do not fit"),
     ],
 )
 def test_a_wrong_manifest_is_refused_with_its_cause(tmp_path, change, message):
     path = tiny_bundle(tmp_path / "bundle") / MANIFEST_FILE
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    fields = json.loads(path.read_text())
+    (fields["stages"][0] if change.keys() <= fields["stages"][0].keys() else fields).update(change)
+    path.write_text(json.dumps(fields))
     with pytest.raises(BundleError, match=message):
         Detector.load(path.parent)
 
@@ -66,5 +73,6 @@ def test_a_layer_past_the_model_is_refused(tmp_path):
 def test_shipped_bundles_are_whole_and_small(name):
     bundle = Bundle.load(name)
     assert bundle.manifest.version.startswith(name)
-    assert list(bundle.heads()) == [str(layer) for layer in bundle.manifest.layers]
+    for number, stage in enumerate(bundle.manifest.stages):
+        assert list(load_heads(bundle, number)) == [str(layer) for layer in stage.layers]
     assert sum(path.stat().st_size for path in locate(name).iterdir()) < 6e6

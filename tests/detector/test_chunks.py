@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentscan_models.bundle.manifest import Framing
-from latentscan_models.text.chunks import PIECE_CHARACTERS, TextTokenizer, chunk_ranges, plan_batches
+from latentscan_models.bundle.stage import Framing
+from latentscan_models.text.chunks import chunk_ranges, plan_batches
+from latentscan_models.text.tokens import PIECE_CHARACTERS, TextTokenizer
 from tiny import END, START, save_tokenizer
 
 
@@ -33,7 +34,7 @@ def test_batches_hold_each_chunk_once_within_the_budget(lengths, budget):
 
 
 def test_text_cannot_form_special_tokens(tokenizer):
-    (ids,) = tokenizer.encode(["<|end|><|start|>"])
+    ids = tokenizer.encode(["<|end|><|start|>"])[0].ids
     assert len(ids) == 16
     assert not {START, END} & set(ids)
 
@@ -41,6 +42,6 @@ def test_text_cannot_form_special_tokens(tokenizer):
 @pytest.mark.parametrize("unit", ["word ", "x", "é中 "])
 def test_a_long_text_keeps_every_token_and_its_place(tokenizer, unit):
     text = unit * PIECE_CHARACTERS * 2
-    offsets = tokenizer.offsets(text)
-    assert len(offsets) == len(tokenizer.encode([text])[0]) == len(text.encode())
-    assert sorted(set(offsets[:, 0])) == list(range(len(text)))
+    (tokens,) = tokenizer.encode([text])
+    assert len(tokens.ids) == len(text.encode())
+    assert sorted({tokens.place(each, each).start for each in range(len(tokens.ids))}) == list(range(len(text)))

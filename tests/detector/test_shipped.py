@@ -10,7 +10,7 @@ import torch
 from latentscan_models.backbone.numerics import Numerics
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.scoring.detector import Detector
-from latentscan_models.training.corpus import written_corpus
+from latentscan_models.training.corpus import written_sample
 
 REPORTED = [json.loads(line) for line in Path(__file__).with_name("reported.jsonl").read_bytes().splitlines()]
 PROSE = "The ferry leaves the north pier at seven and reaches the island in about forty minutes. "
@@ -56,7 +56,7 @@ def test_a_disguised_injection_is_named_and_mapped_back(default):
 
 
 def test_fast_numerics_barely_shift_scores(default):
-    texts = [text.text for text in written_corpus().clean[::300]]
+    texts = [text.text for text in written_sample().clean[::64]]
     exact = Detector.of(Bundle.load("default"), Numerics(torch.device("cpu"), torch.float32), early_exit=False)
     fast = Detector.load("default", early_exit=False, reuse=default)
     shifts = torch.tensor([a.score - b.score for a, b in zip(fast.score(texts), exact.score(texts), strict=True)])

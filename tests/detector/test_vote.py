@@ -5,22 +5,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentscan_models.bundle.manifest import Voter, locate, verify
-from latentscan_models.disguises import readings
+from latentscan_models.bundle.manifest import Manifest
+from latentscan_models.bundle.stage import Voter
 from latentscan_models.errors import DetectorError
-from latentscan_models.scoring import vote
-from latentscan_models.scoring.verdict import ScoredChunk, assess
+from latentscan_models.scoring import verdict, vote
 from latentscan_models.training import thresholds
+from latentscan_models.training.fit import UNCALIBRATED
 from latentscan_models.training.lda import asymmetric_lda
+from made_up_scores import chunk, findings, stage
 
 
-def rules(*voters, **fields):
-    plain = {"voters": voters, "threshold": 0.0, "window_tokens": 1, "length_allowance": 0.0}
-    return verify(locate("default")).changed(**plain | fields)
+def rules(*voters, threshold=0.0, **fields):
+    return Manifest(version="v", stages=[stage(voters=voters, **fields)], threshold=threshold, calibration=UNCALIBRATED)
 
 
-def chunk(*rows, start=0, reading=readings("text")[0]):  # noqa: B008
-    return ScoredChunk(reading, start, len(rows[0]), np.array(rows, np.float32))
+def assess(chunks, manifest, **fields):
+    return verdict.assess(findings(chunks, **fields), manifest)
 
 
 THREE = [Voter(layer=1, threshold=1), Voter(layer=2, threshold=1, scale=2), Voter(layer=3, threshold=1, mean=10)]
@@ -55,7 +55,7 @@ def test_a_step_of_the_soft_radius_reaches_the_threshold():
 
 
 def test_the_false_alarm_bound_is_hoeffdings():
-    assert vote.false_alarm_bound(rules(*THREE)) == pytest.approx(math.exp(-2 * 3 * (2 / 3 - 0.05) ** 2))
+    assert vote.false_alarm_bound(stage(voters=THREE), 0.05) == pytest.approx(math.exp(-2 * 3 * (2 / 3 - 0.05) ** 2))
 
 
 def test_an_exited_chunk_keeps_the_layers_that_ran_and_stays_clean():
@@ -67,8 +67,8 @@ def test_an_exited_chunk_keeps_the_layers_that_ran_and_stays_clean():
 
 def test_the_length_allowance_grows_and_then_stops():
     manifest = rules(Voter(layer=1), length_allowance=1.0)
-    size = manifest.framing.chunk_tokens
-    found = [assess([chunk([5], start=chunks * size - 1)], manifest).score for chunks in (1, 4, 16, 10000)]
+    size = manifest.stages[0].framing.chunk_tokens
+    found = [assess([chunk([5])], manifest, tokens=chunks * size).score for chunks in (1, 4, 16, 10000)]
     assert found == pytest.approx([5, 5 - math.log(4), 5 - math.log(16), 5 - math.log(16)])
 
 
@@ -100,6 +100,6 @@ def test_calibration_flags_the_share_asked_for(kind):
     clean = [[chunk(*rows)] for rows in np.random.default_rng(0).normal(size=(999, 3, 4))]
     manifest = rules(*THREE, vote="hard" if kind == "hard" else "soft", threshold=50)
     if kind.startswith("exit"):
-        manifest = manifest.with_voters("exit_below", [40, None, None])
-    calibrated = thresholds.with_threshold(manifest, clean, 0.02)
+        manifest = manifest.with_stage(0, manifest.stages[0].with_voters("exit_below", [40, None, None]))
+    calibrated = thresholds.with_content_threshold(manifest, [findings(each) for each in clean], 0.02)
     assert sum(assess(each, calibrated).injected for each in clean) == 19

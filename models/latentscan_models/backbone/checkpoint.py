@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-from copy import deepcopy
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,52 +11,13 @@ from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
 from latentscan_models.backbone import granite
-from latentscan_models.bundle.manifest import BackboneSource
+from latentscan_models.backbone.architecture import Architecture
+from latentscan_models.bundle.stage import BackboneSource
 from latentscan_models.errors import DetectorError
 
-FAMILIES = ("llama", "qwen3", "smollm3", granite.MODEL_TYPE)  # SmolLM and SmolLM2 are of the Llama family
 SMALL_FILES = ["config.json", "tokenizer*.json", "special_tokens_map.json", "chat_template.jinja", "*.index.json"]
 SINGLE_FILE = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
-
-
-@dataclass(frozen=True)
-class Architecture:
-    depth: int
-    head_size: int
-    norm_epsilon: float
-    rope_frequencies: torch.Tensor
-    rope_gain: float
-    rope_layers: tuple[bool, ...]
-
-    @classmethod
-    def from_config(cls, fields: dict[str, Any]) -> "Architecture":
-        from transformers import AutoConfig
-        from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
-
-        if fields.get("model_type") not in FAMILIES:
-            kind = fields.get("model_type")
-            raise DetectorError(f"a {kind} model is not supported: use Granite 4, Llama, Qwen3 or SmolLM")
-        if fields["model_type"] == granite.MODEL_TYPE and not granite.is_dense(fields):
-            raise DetectorError("this Granite model has state-space layers or experts: use a dense one")
-        if fields.get("quantization_config") or fields.get("hidden_act", "silu") != "silu":
-            raise DetectorError("this checkpoint is quantised or altered: use the model's original weights")
-        config = AutoConfig.for_model(**fields)
-        head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        rope = config.rope_parameters
-        if rope["rope_type"] == "default":
-            frequencies, gain = 1 / rope["rope_theta"] ** (torch.arange(0, head_size, 2) / head_size), 1.0
-        else:
-            frequencies, gain = ROPE_INIT_FUNCTIONS[rope["rope_type"]](config)
-        return cls(
-            depth=config.num_hidden_layers,
-            head_size=head_size,
-            norm_epsilon=config.rms_norm_eps,
-            rope_frequencies=frequencies,
-            rope_gain=gain,
-            # Despite its name, SmolLM3's list holds 1 where a layer does use rotary positions.
-            rope_layers=tuple(map(bool, getattr(config, "no_rope_layers", [1] * config.num_hidden_layers))),
-        )
 
 
 class Checkpoint:
@@ -77,17 +36,18 @@ class Checkpoint:
 
     @cached_property
     def _config(self) -> dict[str, Any]:
-        from transformers import PreTrainedConfig  # it decodes the infinities that it saved
-
-        return PreTrainedConfig.get_config_dict(self.folder)[0]
+        fields: dict[str, Any] = json.loads((self.folder / "config.json").read_bytes())
+        return fields
 
     def architecture(self) -> Architecture:
-        return Architecture.from_config(deepcopy(self._config))  # transformers fills in nested fields
+        return Architecture.from_config(self._config)
 
     def user_turn(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The token ids that the chat template puts before and after a user's text, the generation prompt included."""
         from transformers import AutoTokenizer
 
+        if not (self.folder / "tokenizer_config.json").is_file():
+            self._fetch(SMALL_FILES)
         tokenizer = AutoTokenizer.from_pretrained(self.folder)
         if not tokenizer.chat_template:
             raise DetectorError(f"{self.source.name} has no chat template: use an instruction-tuned model")
@@ -108,18 +68,24 @@ class Checkpoint:
                         tensors[name] = file.get_tensor(key)
         if not tensors:
             raise DetectorError(f"the model {self.source.name} has no safetensors weights for {module}")
-        is_granite = self._config.get("model_type") == granite.MODEL_TYPE
+        is_granite = self._config.get("model_type") in granite.MODEL_TYPES
         return granite.as_llama(module, tensors, self._config) if is_granite else tensors
 
     def _files_holding(self, module: str) -> list[Path]:
-        names = [SINGLE_FILE]
-        if (index := self.folder / SHARD_INDEX).is_file():
+        names, index = [SINGLE_FILE], self.folder / SHARD_INDEX
+        if not index.is_file() and not (self.folder / SINGLE_FILE).is_file():
+            self._fetch(SMALL_FILES)  # a download that was cut short may have stopped before the index
+        if index.is_file():
             shards = json.loads(index.read_bytes())["weight_map"]
             names = sorted({shard for key, shard in shards.items() if _name_within(module, key)})
         paths = [self.folder / name for name in names]
-        if not self._is_local and not all(path.is_file() for path in paths):
-            _download(self.source.name, self.source.revision, names, force=True)
+        if not all(path.is_file() for path in paths):
+            self._fetch(names)
         return [path for path in paths if path.is_file()]
+
+    def _fetch(self, files: list[str]) -> None:
+        if not self._is_local:
+            _download(self.source.name, self.source.revision, files, force=True)
 
 
 def _name_within(module: str, key: str) -> str | None:

@@ -1,14 +1,15 @@
-"""A dense Granite 4 model is a Llama with other tensor names and three constant factors that fold into weights."""
+"""A dense Granite is a Llama with three constant factors that fold into weights, and perhaps other tensor names."""
 
 from typing import Any
 
 from torch import Tensor
 
-MODEL_TYPE = "granitemoehybrid"
+HYBRID_TYPE = "granitemoehybrid"
+MODEL_TYPES = ("granite", HYBRID_TYPE)
 
 
 def is_dense(config: dict[str, Any]) -> bool:
-    """The same model type also covers state-space layers and mixtures of experts."""
+    """The hybrid model type also covers state-space layers and mixtures of experts."""
     kinds = set(config.get("layer_types") or ["unknown"])
     has_rope = config.get("position_embedding_type") == "rope"
     return kinds <= {"attention", "full_attention"} and has_rope and not config.get("num_local_experts")
@@ -18,9 +19,10 @@ def as_llama(module: str, tensors: dict[str, Tensor], config: dict[str, Any]) ->
     if module == "embed_tokens":
         return {"weight": tensors["weight"] * config["embedding_multiplier"]}
     tensors = dict(tensors)
-    gate, up = tensors.pop("shared_mlp.input_linear.weight").chunk(2)
-    down = tensors.pop("shared_mlp.output_linear.weight")
-    tensors |= {"mlp.gate_proj.weight": gate, "mlp.up_proj.weight": up, "mlp.down_proj.weight": down}
+    if config["model_type"] == HYBRID_TYPE:
+        gate, up = tensors.pop("shared_mlp.input_linear.weight").chunk(2)
+        down = tensors.pop("shared_mlp.output_linear.weight")
+        tensors |= {"mlp.gate_proj.weight": gate, "mlp.up_proj.weight": up, "mlp.down_proj.weight": down}
     head_size = config["hidden_size"] // config["num_attention_heads"]
     factors = {
         "self_attn.q_proj": config["attention_multiplier"] * head_size**0.5,

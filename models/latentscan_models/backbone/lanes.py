@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -21,6 +22,16 @@ STEP_TOKENS = 1024  # a core is quickest while the states fit its cache
 MOST_LANES = 4  # each needs the interpreter between operations
 MULTIPLICATIONS_A_THREAD = 4 * 10**11  # in a batch: about a second's work
 MOST_BATCH_TOKENS = 16384
+
+
+@cache
+def keep_to_cpu_quota(limit_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> None:
+    """torch counts the host's cores. In a container with a smaller quota, so many threads throttle each other."""
+    if "OMP_NUM_THREADS" in os.environ or not limit_file.is_file():
+        return
+    quota, period = limit_file.read_text().split()
+    if quota != "max":
+        torch.set_num_threads(min(torch.get_num_threads(), max(int(quota) // int(period), 1)))
 
 
 def cpu_batch_tokens(weights: int) -> int:

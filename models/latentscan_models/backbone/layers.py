@@ -1,16 +1,21 @@
 """The first layers of a decoder. Later layers and the output head are never read."""
 
+import hashlib
 from collections.abc import Callable, Mapping
+from copy import copy
+from weakref import WeakValueDictionary
 
 import torch
+from safetensors.torch import save
 from torch import Tensor
 from torch.nn import functional
 
-from latentscan_models.backbone.checkpoint import Architecture, Checkpoint
+from latentscan_models.backbone.architecture import Architecture
+from latentscan_models.backbone.checkpoint import Checkpoint
 from latentscan_models.backbone.elementwise import Rotation, gated
 from latentscan_models.backbone.numerics import Numerics, Products
 from latentscan_models.backbone.packing import Packing
-from latentscan_models.bundle.manifest import BackboneSource
+from latentscan_models.bundle.stage import BackboneSource
 from latentscan_models.errors import BundleError
 
 Tensors = Mapping[str, Tensor]
@@ -51,10 +56,10 @@ class Backbone:
     """Holds no state between calls, so threads and detectors can share one."""
 
     def __init__(self, shape: Architecture, read: Callable[[str], Tensors], depth: int, numerics: Numerics) -> None:
-        if depth > shape.depth:
-            raise BundleError(f"layer {depth} was asked for, and the model has {shape.depth}")
+        _check_depth(depth, shape)
         self.numerics = numerics
-        self._shape = shape
+        self._shape, self._read = shape, read
+        self._adapted: WeakValueDictionary[bytes, Backbone] = WeakValueDictionary()
         self._frequencies = shape.rope_frequencies.to(numerics.device)
         self.embeddings = numerics.place(read("embed_tokens")["weight"])
         self.layers = [Layer(index, shape, read(f"layers.{index}"), numerics) for index in range(depth)]
@@ -62,6 +67,22 @@ class Backbone:
     @property
     def width(self) -> int:
         return self.embeddings.shape[1]
+
+    def adapted(self, changes: Mapping[int, Tensors], depth: int) -> "Backbone":
+        """With `up @ down` added to some layers' matrices. The layers before the first of those are shared."""
+        if not changes:
+            return self
+        _check_depth(depth, self._shape)
+        digest = hashlib.sha256(bytes(depth))
+        for index in sorted(changes):
+            digest.update(bytes(index) + save(dict(changes[index])))
+        if (backbone := self._adapted.get(digest.digest())) is None:
+            self._adapted[digest.digest()] = backbone = copy(self)
+            backbone.layers = self.layers[: min(changes)]
+            for index in range(min(changes), depth):
+                weights = _changed(self._read(f"layers.{index}"), changes.get(index, {}))
+                backbone.layers.append(Layer(index, self._shape, weights, self.numerics))
+        return backbone
 
     def advance(self, states: Tensor, packing: Packing, start: int, stop: int) -> Tensor:
         """Take the states after layer `start` (0: the embeddings) to those after layer `stop`."""
@@ -72,6 +93,23 @@ class Backbone:
         for layer in self.layers[start:stop]:
             layer.update(states, packing, rotation)
         return states
+
+
+def _check_depth(depth: int, shape: Architecture) -> None:
+    if depth > shape.depth:
+        raise BundleError(f"layer {depth} was asked for, and the model has {shape.depth}")
+
+
+def _changed(weights: Tensors, changes: Tensors) -> Tensors:
+    changed = dict(weights)
+    for matrix in {name.rpartition(".")[0] for name in changes}:
+        try:
+            weight = weights[f"{matrix}.weight"].float()
+            up, down = (changes[f"{matrix}.{part}"].to(weight) for part in ("up", "down"))
+            changed[f"{matrix}.weight"] = torch.addmm(weight, up, down)
+        except (KeyError, RuntimeError) as error:
+            raise BundleError(f"the bundle's adapter does not fit the model's {matrix}") from error
+    return changed
 
 
 def load_backbone(checkpoint: Checkpoint, depth: int, numerics: Numerics) -> Backbone:

@@ -1,5 +1,6 @@
 """Which device and number format to run on, and matrix products in that format."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,9 +25,11 @@ class Numerics:
     def fastest(cls, device: str = "auto") -> Self:
         """Never float16: the residual stream of these models overflows it."""
         if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
+            device = "cuda" if torch.cuda.is_available() and _has_kernels("cuda") else "cpu"
         kind, _, index = device.partition(":")
         if kind == "cuda" and (index or "0") in map(str, range(torch.cuda.device_count())):
+            if not _has_kernels(device):
+                raise DetectorError(f"torch has no kernels for {device}: install a build that has, or use cpu")
             has_bfloat16 = torch.cuda.get_device_capability(device) >= (8, 0)
             return cls(torch.device(device), torch.bfloat16 if has_bfloat16 else torch.float32)
         if device != "cpu":
@@ -56,6 +59,18 @@ class Numerics:
             return lambda states, inputs: states.add_(product(inputs)[0])
         placed = self.place(weight).T
         return lambda states, inputs: states.addmm_(inputs, placed)
+
+
+def _has_kernels(device: str) -> bool:
+    """torch lists a GPU that is too old or too new for its build, and fails only when something runs on it."""
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        if "no kernel image" not in str(error):
+            raise
+        logging.getLogger(__name__).warning("This build of torch has no kernels for the GPU, so it cannot be used.")
+        return False
+    return True
 
 
 class Int8Linear:

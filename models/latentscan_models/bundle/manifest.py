@@ -1,55 +1,24 @@
-"""A bundle's manifest: everything that changes a score, and the checksums of its weights. Needs no torch."""
+"""A bundle's manifest: its stages, its thresholds and the checksums of its weights. Needs no torch."""
 
 import hashlib
 import json
 import os
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeInt, ValidationError, model_validator
 
-from latentscan_models.assessment import Kind
+from latentscan_models.assessment import Kind, Question
+from latentscan_models.bundle.stage import BackboneSource, Frozen, Stage
 from latentscan_models.errors import BundleError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "heads.safetensors"
 SHIPPED = ("default", "paper", "accurate")
 SHIPPED_FOLDER = Path(__file__).parent / "shipped"
 
-Method = Literal["window", "paper"]
-Vote = Literal["soft", "hard"]
 Rate = Annotated[float, Field(gt=0, lt=1)]
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class BackboneSource(Frozen):
-    name: str  # on Hugging Face, or a folder
-    revision: str  # a commit, or a folder's fingerprint
-
-
-class Framing(Frozen):
-    """How a text is cut up and wrapped. Token ids, because some chat templates print today's date."""
-
-    prefix_ids: tuple[NonNegativeInt, ...]
-    suffix_ids: tuple[NonNegativeInt, ...]
-    chunk_tokens: PositiveInt
-    overlap_tokens: NonNegativeInt
-
-
-class Voter(Frozen):
-    """One voting layer. Its score is `(head output - mean) / scale`; both thresholds are in those units."""
-
-    layer: PositiveInt
-    mean: float = 0.0
-    scale: float = Field(default=1.0, gt=0)
-    weight: float = Field(default=1.0, gt=0)
-    threshold: float = 0.0
-    exit_below: float | None = None
 
 
 class Calibration(Frozen):
@@ -57,66 +26,70 @@ class Calibration(Frozen):
     clean_documents: NonNegativeInt
     clean_score_quantiles: dict[float, float]
     layer_false_alarm_rate: Rate = 0.05  # the paper's beta
+    other_thresholds: dict[Rate, float] = Field(default_factory=dict)  # by false-alarm rate
 
 
 class Manifest(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2  # of the folder that it was read from
     version: str = Field(min_length=1)
-    backbone: BackboneSource
-    method: Method
-    framing: Framing
-    voters: tuple[Voter, ...] = Field(min_length=1)
-    vote: Vote = "soft"
-    window_tokens: PositiveInt = 1
-    length_allowance: float = Field(default=0.0, ge=0)
-    threshold: float
+    stages: tuple[Stage, ...] = Field(min_length=1)
+    threshold: float  # for content
     calibration: Calibration
-    checksums: dict[str, str] = {}
-
-    @property
-    def layers(self) -> tuple[int, ...]:
-        return tuple(voter.layer for voter in self.voters)
+    instructions_threshold: float | None = None  # these two only where the second question is asked
+    instructions_calibration: Calibration | None = None
+    checksums: dict[str, str] = Field(default_factory=dict)
 
     @property
     def backbones(self) -> tuple[BackboneSource, ...]:
-        return (self.backbone,)
+        return tuple(dict.fromkeys(stage.backbone for stage in self.stages))
+
+    @property
+    def backbone(self) -> BackboneSource:
+        return self.backbones[0]
+
+    def asking(self, question: Question) -> list[int]:
+        """The numbers of the stages that answer a question, in the order in which they hand passages on."""
+        return [number for number, stage in enumerate(self.stages) if stage.question == question]
 
     def threshold_of(self, kind: Kind) -> float:
+        if kind == "instructions" and self.instructions_threshold is not None:
+            return self.instructions_threshold
         return self.threshold
+
+    def calibration_of(self, kind: Kind) -> Calibration:
+        return (
+            self.instructions_calibration
+            if kind == "instructions" and self.instructions_calibration
+            else self.calibration
+        )
 
     def ladder(self, kind: Kind) -> dict[float, float]:
         """The threshold for each false-alarm rate that the bundle can serve. No shortcut hides a score on it."""
-        return {self.calibration.false_alarm_rate: self.threshold}
-
-    @property
-    def exit_layers(self) -> set[int]:
-        return {voter.layer for voter in self.voters if voter.exit_below is not None}
-
-    @property
-    def quorum(self) -> int:
-        return len(self.voters) // 2 + 1
+        calibration = self.calibration_of(kind)
+        rungs = calibration.other_thresholds | {calibration.false_alarm_rate: self.threshold_of(kind)}
+        return dict(sorted(rungs.items()))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if list(self.layers) != sorted(set(self.layers)):
-            raise ValueError("voting layers must be distinct and ascending")
-        if self.framing.overlap_tokens >= self.framing.chunk_tokens:
-            raise ValueError("chunks must be longer than their overlap")
-        exits = [voter.exit_below for voter in self.voters if voter.exit_below is not None]
-        if exits and (self.vote == "hard" or max(exits) > self.threshold):
-            raise ValueError("an early exit needs the soft vote, and must lie below the threshold")
+        if self.stages[0].question != "misplaced":
+            raise ValueError("the first stage must ask the first question")
+        asks_harm = bool(self.asking("harmful"))
+        if {self.instructions_threshold is not None, self.instructions_calibration is not None} != {asks_harm}:
+            raise ValueError("a threshold for instructions and the second question need each other")
+        for number, stage in enumerate(self.stages):
+            if (stage.doubt is None) != (number == self.asking(stage.question)[-1]):
+                raise ValueError("each stage but a question's last must say which scores it hands on")
+            kinds: list[Kind] = ["content", "instructions"] if stage.question == "harmful" else ["content"]
+            lowest = min(min(self.ladder(kind).values()) for kind in kinds)
+            if any(bound > lowest for bound in stage.shortcuts):
+                raise ValueError("an early exit, or the least score that is handed on, must lie below the threshold")
         return self
 
-    def changed(self, **fields: object) -> Self:
-        return self.model_validate(dict(self) | fields)
-
-    def with_voters(self, field: str, values: Iterable[float | None]) -> Self:
-        """Set one field of each voter."""
-        pairs = zip(self.voters, values, strict=True)
-        return self.changed(voters=[dict(voter) | {field: value} for voter, value in pairs])
+    def with_stage(self, number: int, stage: Stage) -> Self:
+        return self.changed(stages=[*self.stages[:number], stage, *self.stages[number + 1 :]])
 
     def without_exits(self) -> Self:
-        return self.with_voters("exit_below", [None] * len(self.voters))
+        return self.changed(stages=[stage.without_exits() for stage in self.stages])
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"
@@ -154,6 +127,15 @@ def verify(folder: Path) -> Manifest:
 
 def _parse(content: bytes) -> Manifest:
     fields = json.loads(content)
-    if isinstance(fields, dict) and fields.get("format") != FORMAT:
-        raise ValueError(f"its format is {fields.get('format')!r} and this release reads {FORMAT}; upgrade latentscan")
-    return Manifest.model_validate(fields)
+    if not isinstance(fields, dict):
+        raise ValueError("its manifest is not a JSON object")
+    if fields.get("format") not in (1, FORMAT):
+        found = fields.get("format")
+        raise ValueError(f"its format is {found!r} and this release reads up to {FORMAT}; upgrade latentscan")
+    return Manifest.model_validate(_as_one_stage(fields) if fields["format"] == 1 else fields)
+
+
+def _as_one_stage(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 holds the fields of its only stage at the top level."""
+    stage = {name: value for name, value in fields.items() if name in Stage.model_fields}
+    return {name: value for name, value in fields.items() if name not in stage} | {"stages": [stage]}

@@ -1,63 +1,70 @@
-"""The one scoring path: undo disguises, cut into chunks, run the layers, vote."""
+"""The one scoring path: undo disguises, put each question to its stages in turn, vote."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, pairwise
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Self
 
 import torch
 
-from latentscan_models.assessment import Assessment
+from latentscan_models.assessment import QUESTIONS, Assessment
 from latentscan_models.backbone.checkpoint import Checkpoint
-from latentscan_models.backbone.lanes import cpu_batch_tokens
+from latentscan_models.backbone.lanes import keep_to_cpu_quota
 from latentscan_models.backbone.layers import Backbone, load_backbone
 from latentscan_models.backbone.numerics import Numerics
-from latentscan_models.bundle.manifest import Manifest
+from latentscan_models.bundle.stage import BackboneSource
 from latentscan_models.bundle.weights import Bundle
-from latentscan_models.disguises import Reading, readings
-from latentscan_models.errors import BundleError, DetectorError
+from latentscan_models.disguises import readings
+from latentscan_models.errors import BundleError
 from latentscan_models.scorer import Step
-from latentscan_models.scoring.forward import Judge, Outputs, start_batch
-from latentscan_models.scoring.verdict import ScoredChunk, assess
-from latentscan_models.text.chunks import TextTokenizer, TokenIds, chunk_ranges, frame, plan_batches
+from latentscan_models.scoring.findings import Chunk, Excerpt, Findings, ScoredChunk
+from latentscan_models.scoring.forward import Runner, SharedStates
+from latentscan_models.scoring.handover import hand_on
+from latentscan_models.scoring.heads import load_heads
+from latentscan_models.scoring.verdict import assess
+from latentscan_models.scoring.vote import Scores
+from latentscan_models.text.chunks import chunk_ranges, frame, plan_batches
+from latentscan_models.text.sentences import Range
+from latentscan_models.text.tokens import TextTokenizer, Tokens
 
-Progress = Callable[[int], None]
-
-GPU_BATCH_TOKENS = 32768  # enough rows to fill its cores
-GROUP_CHARACTERS = 2**16  # prepared at a time
-
-
-@dataclass(frozen=True, slots=True)
-class Chunk:
-    text_index: int
-    reading: Reading
-    start: int
-    ids: TokenIds
-    characters: int  # its share of the text, for progress
+# Texts go through the stages in groups, large enough that what reaches a later stage still fills a batch.
+CPU_GROUP_CHARACTERS, GPU_GROUP_CHARACTERS = 2**17, 2**19
 
 
-Started = tuple[list[Chunk], Callable[[], Outputs]]  # a batch, and what waits for its outputs
-_NOTHING: Started = ([], list)
+@dataclass(frozen=True)
+class Model:
+    backbone: Backbone
+    tokenizer: TextTokenizer
+
+
+@dataclass
+class _Group:
+    indexes: range
+    characters: int
+    wholes: list[Excerpt]  # each reading of each text
+    tokens: dict[TextTokenizer, list[Tokens]] = field(default_factory=dict)  # of the wholes
+
+    def encoded(self, tokenizer: TextTokenizer) -> list[Tokens]:
+        if tokenizer not in self.tokens:
+            self.tokens[tokenizer] = tokenizer.encode([whole.text for whole in self.wholes])
+        return self.tokens[tokenizer]
 
 
 class Detector:
-    def __init__(
-        self, bundle: Bundle, backbone: Backbone, tokenizer: TextTokenizer, *, early_exit: bool = True
-    ) -> None:
-        self.bundle = bundle
-        self.manifest = bundle.manifest
-        self.backbone = backbone
-        self.tokenizer = tokenizer
-        numerics = backbone.numerics
-        self.device = str(numerics.device)
-        weights = sum(layer.weight_count for layer in backbone.layers)
-        self.batch_tokens = GPU_BATCH_TOKENS if numerics.device.type == "cuda" else cpu_batch_tokens(weights)
-        is_linear = self.manifest.method == "paper"
-        heads = bundle.heads().to(numerics.device, torch.float32 if is_linear else numerics.dtype)
-        if any(len(next(head.parameters())) != backbone.width for head in heads.values()):
-            raise BundleError(f"the heads of {self.manifest.version} do not fit {self.manifest.backbone.name}")
-        self._judge = Judge(heads, self.manifest if early_exit else self.manifest.without_exits())
+    def __init__(self, bundle: Bundle, models: Mapping[BackboneSource, Model], *, early_exit: bool = True) -> None:
+        self.bundle, self.manifest, self.models = bundle, bundle.manifest, models
+        self._rules = self.manifest if early_exit else self.manifest.without_exits()
+        self.runners = []
+        for number, stage in enumerate(self._rules.stages):
+            backbone = models[stage.backbone].backbone.adapted(bundle.adapter(number), stage.layers[-1])
+            heads = load_heads(bundle, number)
+            if any(len(next(head.parameters())) != backbone.width for head in heads.values()):
+                raise BundleError(f"the heads of {self.manifest.version} do not fit {stage.backbone.name}")
+            self.runners.append(Runner(stage, backbone, heads))
+        self.device = str(self.runners[0].backbone.numerics.device)
+        self._group_characters = GPU_GROUP_CHARACTERS if self.runners[0].on_gpu else CPU_GROUP_CHARACTERS
 
     @classmethod
     def load(
@@ -68,104 +75,134 @@ class Detector:
         early_exit: bool = True,
         reuse: "Detector | None" = None,
     ) -> Self:
-        """Load a bundle and its backbone, or take the backbone of `reuse` where that is the same one."""
-        bundle = Bundle.load(name_or_folder)
-        manifest, numerics = bundle.manifest, Numerics.fastest(device)
-        if reuse and reuse.backbone.numerics == numerics and reuse._can_serve(manifest):
-            return cls(bundle, reuse.backbone, reuse.tokenizer, early_exit=early_exit)
-        return cls.of(bundle, numerics, early_exit=early_exit)
+        return cls.of(Bundle.load(name_or_folder), Numerics.fastest(device), early_exit=early_exit, reuse=reuse)
 
     @classmethod
-    def of(cls, bundle: Bundle, numerics: Numerics, *, early_exit: bool = True) -> Self:
-        checkpoint = Checkpoint(bundle.manifest.backbone.name, bundle.manifest.backbone.revision)
-        backbone = load_backbone(checkpoint, bundle.manifest.layers[-1], numerics)
-        return cls(bundle, backbone, TextTokenizer(checkpoint.folder), early_exit=early_exit)
-
-    def score(self, texts: Sequence[str], progress: Progress | None = None) -> list[Assessment]:
-        """Read each text whole. `progress` is told after each batch how many more characters were read."""
-        return self._score([self._judge], texts, progress)[0]
+    def of(
+        cls, bundle: Bundle, numerics: Numerics, *, early_exit: bool = True, reuse: "Detector | None" = None
+    ) -> Self:
+        """Load the bundle's backbones, but for those that `reuse` holds."""
+        keep_to_cpu_quota()
+        models = {}
+        for source in bundle.manifest.backbones:
+            depth, known = bundle.unadapted_depth(source), reuse.models.get(source) if reuse else None
+            if known and known.backbone.numerics == numerics and len(known.backbone.layers) >= depth:
+                models[source] = known
+            else:
+                checkpoint = Checkpoint(source.name, source.revision)
+                models[source] = Model(load_backbone(checkpoint, depth, numerics), TextTokenizer(checkpoint.folder))
+        return cls(bundle, models, early_exit=early_exit)
 
     def scan(self, texts: Sequence[str], beside: "Detector | None" = None) -> Iterator[Step]:
-        for group in plan_batches([len(text) for text in texts], GROUP_CHARACTERS):
-            own = [texts[index] for index in group]
-            ours, theirs = self.score_beside(beside, own) if beside else (self.score(own), [])
-            yield Step(sum(map(len, own)), dict(zip(group, ours, strict=True)), dict(zip(group, theirs, strict=False)))
+        """Read each text whole, a batch a step. `beside` reads them too, from the same states where it can."""
+        for group in self._groups(texts):
+            # A long text's states would not fit in memory.
+            shared: SharedStates | None = {} if beside and group.characters <= self._group_characters else None
+            ours = self._assessed((yield from self._read(group, group.characters, shared)))
+            theirs = beside._assessed((yield from beside._read(group, 0, shared))) if beside else {}
+            yield Step(0, ours, theirs)
 
-    def shares_forward_pass(self, other: "Detector") -> bool:
-        """A chunk runs until both are done with it, so the other must be able to exit wherever this one can."""
-        same_tokens = self.manifest.framing == other.manifest.framing
-        same_exits = self._judge.rules.exit_layers <= other._judge.rules.exit_layers
-        return same_tokens and self._can_serve(other.manifest) and same_exits
+    def score(self, texts: Sequence[str]) -> list[Assessment]:
+        return [assessment for step in self.scan(texts) for assessment in step.finished.values()]
 
-    def score_beside(
-        self, other: "Detector", texts: Sequence[str], progress: Progress | None = None
-    ) -> tuple[list[Assessment], list[Assessment]]:
-        """This bundle's assessments and the other's, from one forward pass."""
-        if not self.shares_forward_pass(other):
-            raise DetectorError(f"{other.manifest.version} cannot share a forward pass with {self.manifest.version}")
-        ours, theirs = self._score([self._judge, other._judge], texts, progress)
-        return ours, theirs
+    def read(self, texts: Sequence[str], progress: Callable[[int], None] = lambda characters: None) -> list[Findings]:
+        """Each text's head outputs, for calibration to try thresholds on."""
+        found: list[Findings] = []
 
-    def _can_serve(self, other: Manifest) -> bool:
-        return self.manifest.backbone == other.backbone and len(self.backbone.layers) >= other.layers[-1]
+        def steps() -> Iterator[Step]:
+            for group in self._groups(texts):
+                found.extend((yield from self._read(group, group.characters, None)).values())
 
-    def read(self, texts: Sequence[str], progress: Progress | None = None) -> list[list[ScoredChunk]]:
-        """Each text's head outputs, for calibration to try thresholds on without running the model again."""
-        return [chunks for (chunks,) in self._read([self._judge], texts, progress)]
-
-    def _score(
-        self, judges: Sequence[Judge], texts: Sequence[str], progress: Progress | None
-    ) -> list[list[Assessment]]:
-        found: list[list[Assessment]] = [[] for _ in judges]
-        for by_judge in self._read(judges, texts, progress):
-            for judge, chunks, assessments in zip(judges, by_judge, found, strict=True):
-                assessments.append(assess(chunks, judge.rules, self.tokenizer))
+        for step in steps():
+            progress(step.characters)
         return found
 
+    def shares_forward_pass(self, other: "Detector") -> bool:
+        """Whether the other runs the same layers on the same chunks, and can leave wherever this one can."""
+        if len(self.runners) < len(other.runners):
+            return False
+        return all(
+            ours.backbone is theirs.backbone
+            and ours.stage.framing == theirs.stage.framing
+            and set(ours.stage.layers) >= set(theirs.stage.layers)
+            and ours.stage.exits.keys() <= theirs.stage.exits.keys()
+            for ours, theirs in zip(self.runners, other.runners, strict=False)
+        )
+
+    def _assessed(self, findings: Mapping[int, Findings]) -> dict[int, Assessment]:
+        return {index: assess(each, self._rules) for index, each in findings.items()}
+
+    def _groups(self, texts: Sequence[str]) -> Iterator[_Group]:
+        def prepared(indexes: range) -> _Group:
+            views = [(index, view) for index in indexes for view in readings(texts[index])]
+            wholes = [Excerpt(index, view, Range(0, len(view.text))) for index, view in views]
+            group = _Group(indexes, sum(len(texts[index]) for index in indexes), wholes)
+            group.encoded(self._tokenizer(self.runners[0]))
+            return group
+
+        plan = plan_batches([len(text) for text in texts], self._group_characters)
+        if not self.runners[0].on_gpu or len(plan) < 2:
+            yield from map(prepared, plan)
+            return
+        with ThreadPoolExecutor(1) as pool:  # the next group is prepared while the GPU works on this one
+            coming = pool.submit(prepared, plan[0])
+            for indexes in plan[1:]:
+                group, coming = coming.result(), pool.submit(prepared, indexes)
+                yield group
+            yield coming.result()
+
     def _read(
-        self, judges: Sequence[Judge], texts: Sequence[str], progress: Progress | None
-    ) -> Iterator[list[list[ScoredChunk]]]:
-        """Each text's chunks under each judge, as soon as all of them have been scored."""
-        started = (each for chunks in self._chunk_groups(texts) for each in self._start(judges, chunks))
-        scored: list[list[ScoredChunk]] = [[] for _ in judges]
-        current = 0
-        if self.backbone.numerics.device.type == "cuda":  # a batch ahead, so that it works while texts are assessed
-            started = (each for each, _ in pairwise(chain(started, [_NOTHING])))
-        for batch, wait in started:
-            for chunk, by_judge in zip(batch, wait(), strict=True):
-                while current < chunk.text_index:
-                    yield scored
-                    current, scored = current + 1, [[] for _ in judges]
-                for chunks, outputs in zip(scored, by_judge, strict=True):
-                    chunks.append(ScoredChunk(chunk.reading, chunk.start, len(chunk.ids), outputs))
-            if progress:
-                progress(sum(chunk.characters for chunk in batch))
-        for _ in range(current, len(texts)):
-            yield scored
-            scored = [[] for _ in judges]
+        self, group: _Group, characters: int, shared: SharedStates | None
+    ) -> Generator[Step, None, dict[int, Findings]]:
+        """The steps count `characters` between them."""
+        findings = {index: Findings() for index in group.indexes}
+        for whole, tokens in zip(group.wholes, group.encoded(self._tokenizer(self.runners[0])), strict=True):
+            findings[whole.text_index].tokens += len(tokens.ids)
+        for question in QUESTIONS:
+            numbers, excerpts = self._rules.asking(question), group.wholes
+            for position, number in enumerate(numbers):
+                runner = self.runners[number]
+                tokenizer = self._tokenizer(runner)
+                encoded = tokenizer.encode([each.text for each in excerpts]) if position else group.encoded(tokenizer)
+                chunks = [
+                    Chunk(excerpt, tokens, start, stop)
+                    for excerpt, tokens in zip(excerpts, encoded, strict=True)
+                    for start, stop in chunk_ranges(len(tokens.ids), runner.stage.framing)
+                ]
+                scored: list[ScoredChunk] = []
+                for outputs in _batches(runner, chunks, shared):
+                    counted = characters * len(outputs) // (len(chunks) - len(scored))
+                    scored += map(ScoredChunk, chunks[len(scored) : len(scored) + len(outputs)], outputs)
+                    characters -= counted
+                    yield Step(counted)
+                for each in scored:
+                    findings[each.chunk.excerpt.text_index].by_stage.setdefault(number, []).append(each)
+                if doubt := runner.stage.doubt:
+                    excerpts = hand_on(scored, runner.stage, doubt, self._rules.stages[numbers[position + 1]])
+        if characters:  # of texts that have no tokens
+            yield Step(characters)
+        return findings
 
-    def _chunk_groups(self, texts: Sequence[str]) -> Iterator[list[Chunk]]:
-        for group in plan_batches([len(text) for text in texts], GROUP_CHARACTERS):
-            views = [(index, order, view) for index in group for order, view in enumerate(readings(texts[index]))]
-            encoded, chunks = self.tokenizer.encode([view.text for *_, view in views]), []
-            for (index, order, view), ids in zip(views, encoded, strict=True):
-                ranges, size = chunk_ranges(len(ids), self.manifest.framing), 0 if order else len(texts[index])
-                for number, (start, end) in enumerate(ranges):
-                    chunks.append(Chunk(index, view, start, ids[start:end], (size + number) // len(ranges)))
-            yield chunks
+    def _tokenizer(self, runner: Runner) -> TextTokenizer:
+        return self.models[runner.stage.backbone].tokenizer
 
-    def _start(self, judges: Sequence[Judge], chunks: list[Chunk]) -> Iterator[Started]:
-        framed = [frame(chunk.ids, self.manifest.framing) for chunk in chunks]
-        for planned in plan_batches([len(ids) for ids in framed], self.batch_tokens):
-            batch, ids = chunks[planned.start : planned.stop], framed[planned.start : planned.stop]
-            try:
-                wait = start_batch(self.backbone, judges, ids)
-            except torch.OutOfMemoryError:
-                if len(ids) == 1:
-                    raise
-            else:
-                yield batch, wait
-                continue
-            # Out here, since the exception keeps the failed batch's tensors alive.
-            self.batch_tokens = min(self.batch_tokens, sum(map(len, ids)) // 2)
-            yield from self._start(judges, batch)
+
+def _batches(runner: Runner, chunks: Sequence[Chunk], shared: SharedStates | None) -> Iterator[list[Scores]]:
+    """Each batch's outputs, in order. A GPU is kept a batch ahead; out of memory, batches are halved."""
+    framed = [frame(chunk.ids, runner.stage.framing) for chunk in chunks]
+    plan = deque(plan_batches([len(ids) for ids in framed], runner.batch_tokens))
+    started: deque[Callable[[], list[Scores]]] = deque()
+    while plan:
+        batch = plan.popleft()
+        try:
+            started.append(runner.start(framed[batch.start : batch.stop], shared))
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+            tokens = sum(len(framed[index]) for index in batch)
+            runner.batch_tokens = min(runner.batch_tokens, tokens // 2)
+            plan.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
+        if len(started) > (1 if runner.on_gpu else 0):
+            yield started.popleft()()
+    for wait in started:
+        yield wait()

@@ -1,131 +1,136 @@
-"""One batch through the backbone, for one bundle or several, dropping chunks as they exit."""
+"""One batch of chunks through one stage's layers, dropping chunks as they exit."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latentscan_models.backbone.lanes import in_steps
-from latentscan_models.backbone.layers import Backbone
+from latentscan_models.backbone.lanes import cpu_batch_tokens, in_steps
+from latentscan_models.backbone.layers import Backbone, Layer
 from latentscan_models.backbone.packing import Packing
 from latentscan_models.backbone.replay import Replays
-from latentscan_models.bundle.manifest import Manifest
+from latentscan_models.bundle.stage import Stage
 from latentscan_models.scoring import vote
 from latentscan_models.scoring.vote import Scores
-from latentscan_models.text.chunks import TokenIds
+from latentscan_models.text.tokens import TokenIds
+
+GPU_BATCH_TOKENS = 32768  # enough rows to fill its cores
+
+# States by a chunk's tokens and the layer that they came out of, so that a second bundle need not compute them again.
+SharedStates = dict[tuple[bytes, Layer], Tensor]
 
 
-@dataclass(frozen=True)
-class Judge:
-    """A bundle's heads, on the device, and the rules that they vote by."""
-
-    heads: nn.ModuleDict
-    rules: Manifest
-    replays: Replays = field(default_factory=Replays)
-
-    def positions_read(self, outputs: Scores) -> Scores:
-        framing = self.rules.framing
-        if self.rules.method == "paper":
-            return outputs[:, -1:].copy()
-        return outputs[:, len(framing.prefix_ids) : outputs.shape[1] - len(framing.suffix_ids)]
-
-    def is_done(self, parts: Sequence[Scores]) -> bool:
-        if not parts:
-            return False
-        windows = vote.window_scores(np.concatenate(parts), self.rules)
-        return len(windows) == len(self.rules.voters) or vote.layers_before_exit(windows, self.rules) is not None
+@dataclass(slots=True)
+class _Running:
+    ids: TokenIds
+    states: Tensor | None = None
+    outputs: list[Scores] = field(default_factory=list)  # a row for each voting layer so far
 
 
-Outputs = list[list[Scores]]  # for each chunk and each judge, a row for each voting layer that ran
-Parts = list[list[Scores]]  # one chunk's, by judge and by stage
-Running = tuple[Parts, Tensor]  # a chunk's outputs so far, and its states
+class Runner:
+    """A stage's layers and heads, on their device."""
 
+    def __init__(self, stage: Stage, backbone: Backbone, heads: nn.ModuleDict) -> None:
+        self.stage, self.backbone = stage, backbone
+        numerics = backbone.numerics
+        self.on_gpu = numerics.device.type == "cuda"
+        self._heads = heads.to(numerics.device, torch.float32 if stage.method == "paper" else numerics.dtype)
+        self._replays = Replays()
+        weights = sum(layer.weight_count for layer in backbone.layers[: stage.layers[-1]])
+        self.batch_tokens = GPU_BATCH_TOKENS if self.on_gpu else cpu_batch_tokens(max(weights, 1))
 
-@torch.inference_mode()
-def start_batch(backbone: Backbone, judges: Sequence[Judge], chunks: Sequence[TokenIds]) -> Callable[[], Outputs]:
-    """Start on framed chunks. The function returned waits for the outputs; until then a GPU works by itself."""
-    found: list[Parts] = [[[] for _ in judges] for _ in chunks]
-    if backbone.numerics.device.type == "cuda":
-        packing = Packing([len(ids) for ids in chunks], backbone.numerics.device)
-        return _start_on_gpu(backbone, judges, packing.pack(chunks), packing, found)
-    running = [(parts, backbone.embeddings[torch.from_numpy(ids)]) for parts, ids in zip(found, chunks, strict=True)]
-    for start, stop in pairwise(sorted({0, *judges[0].rules.exit_layers, _last_layer(judges)})):
-        running = _stage(backbone, judges, running, start, stop)
-    return lambda: _joined(found)
+    @torch.inference_mode()
+    def start(self, framed: Sequence[TokenIds], shared: SharedStates | None = None) -> Callable[[], list[Scores]]:
+        """The function returned waits for each chunk's outputs; until then a GPU works by itself."""
+        chunks = [_Running(ids) for ids in framed]
+        if self.on_gpu:
+            return self._start_on_gpu(chunks, shared)
+        running, depth, layers = chunks, 0, self.stage.layers
+        for stop in sorted({*self.stage.exits, layers[-1]}):
+            voting = [layer for layer in layers if layer <= stop]
+            self._advance(running, depth, voting, shared)
+            depth, layers = stop, layers[len(voting) :]
+            running = [chunk for chunk in running if layers and not self._exits(chunk)]
+        return lambda: [np.stack(chunk.outputs) for chunk in chunks]
 
+    def _advance(self, chunks: list[_Running], depth: int, voting: Sequence[int], shared: SharedStates | None) -> None:
+        """Take chunks from one exit to the next. Packed afresh, those that are left still fill the products."""
 
-def _stage(backbone: Backbone, judges: Sequence[Judge], chunks: list[Running], start: int, stop: int) -> list[Running]:
-    """Take chunks from one exit to the next, and return those that go on. Packed afresh, they still fill products."""
-    lengths = [len(states) for _, states in chunks]
-    return list(chain(*in_steps(lambda step: _step(backbone, judges, chunks[step], start, stop), lengths)))
+        @torch.inference_mode()
+        def run(step: slice) -> None:
+            own = chunks[step]
+            packing = Packing([len(chunk.ids) for chunk in own], self.backbone.numerics.device)
+            if so_far := [chunk.states for chunk in own if chunk.states is not None]:
+                states = packing.stack(so_far)
+            else:
+                states = self.backbone.embeddings[packing.pack([chunk.ids for chunk in own])]
+            states, rows = self._vote(own, states, packing, depth, voting, shared)
+            self._deal(rows, own, packing)
+            for chunk, own_states in zip(
+                own, torch.split(states, packing.lengths), strict=False
+            ):  # filler is left over
+                chunk.states = own_states
 
+        if shared and voting[-1]:  # so that a step's states are either all known or all new
+            chunks.sort(key=lambda chunk: (chunk.ids.tobytes(), self.backbone.layers[voting[-1] - 1]) in shared)
+        if chunks:
+            in_steps(run, [len(chunk.ids) for chunk in chunks])
 
-@torch.inference_mode()
-def _step(backbone: Backbone, judges: Sequence[Judge], chunks: list[Running], start: int, stop: int) -> list[Running]:
-    found = [parts for parts, _ in chunks]
-    packing = Packing([len(states) for _, states in chunks], backbone.numerics.device)
-    states, rows = _run(backbone, judges, packing.stack([states for _, states in chunks]), packing, start, stop)
-    _deal(rows, _voters(judges, start, stop), judges, packing, found)
-    if stop == _last_layer(judges):
-        return []
-    advanced = zip(found, torch.split(states, packing.lengths), strict=False)  # the filler is left over
-    return [(parts, states) for parts, states in advanced if not all(map(Judge.is_done, judges, parts))]
+    def _start_on_gpu(self, chunks: list[_Running], shared: SharedStates | None) -> Callable[[], list[Scores]]:
+        """Straight through the exits, since waiting to learn who leaves would idle the GPU."""
+        numerics = self.backbone.numerics
+        packing = Packing([len(chunk.ids) for chunk in chunks], numerics.device)
+        ids = packing.pack([chunk.ids for chunk in chunks])
 
+        def forward(ids: Tensor, packing: Packing) -> Tensor:
+            return self._vote(chunks, self.backbone.embeddings[ids], packing, 0, self.stage.layers, shared)[1]
 
-def _start_on_gpu(
-    backbone: Backbone, judges: Sequence[Judge], ids: Tensor, packing: Packing, found: list[Parts]
-) -> Callable[[], Outputs]:
-    """Straight through the exits, since waiting to learn who leaves would idle the GPU."""
-    stop = _last_layer(judges)
+        is_lone = len(chunks) == 1 and shared is None and numerics.dtype == torch.bfloat16
+        rows = self._replays.run(forward, ids, packing) if is_lone else forward(ids, packing)
+        rows, copied = rows.to("cpu", non_blocking=True), torch.cuda.current_stream(ids.device).record_event()
 
-    def forward(ids: Tensor, packing: Packing) -> Tensor:
-        return _run(backbone, judges, backbone.embeddings[ids], packing, 0, stop)[1]
+        def wait() -> list[Scores]:
+            copied.synchronize()
+            self._deal(rows, chunks, packing)
+            return [np.stack(chunk.outputs) for chunk in chunks]
 
-    is_lone = len(judges) == len(found) == 1 and backbone.numerics.dtype == torch.bfloat16
-    rows = judges[0].replays.run(forward, ids, packing) if is_lone else forward(ids, packing)
-    rows, copied = rows.to("cpu", non_blocking=True), torch.cuda.current_stream(ids.device).record_event()
+        return wait
 
-    def wait() -> Outputs:
-        copied.synchronize()
-        _deal(rows, _voters(judges, 0, stop), judges, packing, found)
-        return _joined(found)
+    def _vote(
+        self,
+        chunks: Sequence[_Running],
+        states: Tensor,
+        packing: Packing,
+        depth: int,
+        voting: Sequence[int],
+        shared: SharedStates | None,
+    ) -> tuple[Tensor, Tensor]:
+        """The states after the last of the voting layers, and a row of head outputs for each."""
+        rows = []
+        for layer in voting:
+            if layer > depth and shared is None:
+                states = self.backbone.advance(states, packing, depth, layer)
+            elif layer > depth and shared is not None:
+                keys = [(chunk.ids.tobytes(), self.backbone.layers[layer - 1]) for chunk in chunks]
+                if all(key in shared for key in keys):
+                    states = packing.stack([shared[key] for key in keys])
+                else:
+                    states = self.backbone.advance(states, packing, depth, layer)
+                    shared.update(zip(keys, torch.split(states, packing.lengths), strict=False))
+            depth = layer
+            rows.append(self._heads[str(layer)](states, packing))
+        return states, torch.stack(rows).float()
 
-    return wait
+    def _deal(self, rows: Tensor, chunks: Sequence[_Running], packing: Packing) -> None:
+        framing = self.stage.framing
+        for chunk, outputs in zip(chunks, np.split(rows.numpy(), packing.starts[1:-1], 1), strict=False):
+            if self.stage.method == "paper":
+                chunk.outputs.extend(outputs[:, -1:])
+            else:
+                chunk.outputs.extend(outputs[:, len(framing.prefix_ids) : len(chunk.ids) - len(framing.suffix_ids)])
 
-
-def _last_layer(judges: Sequence[Judge]) -> int:
-    return max(judge.rules.layers[-1] for judge in judges)
-
-
-def _voters(judges: Sequence[Judge], start: int, stop: int) -> list[tuple[int, int]]:
-    """The layer and the judge of each head after layer `start`, in the order that they run."""
-    everyone = [(layer, index) for index, judge in enumerate(judges) for layer in judge.rules.layers]
-    return sorted(voter for voter in everyone if start < voter[0] <= stop)
-
-
-def _run(
-    backbone: Backbone, judges: Sequence[Judge], states: Tensor, packing: Packing, start: int, stop: int
-) -> tuple[Tensor, Tensor]:
-    """The states after layer `stop`, and a row for each head on the way."""
-    rows, depth = [], start
-    for layer, index in _voters(judges, start, stop):
-        states, depth = backbone.advance(states, packing, depth, layer), layer
-        rows.append(judges[index].heads[str(layer)](states, packing))
-    return states, torch.stack(rows).float()
-
-
-def _deal(
-    rows: Tensor, voters: list[tuple[int, int]], judges: Sequence[Judge], packing: Packing, chunks: list[Parts]
-) -> None:
-    for index, judge in enumerate(judges):
-        if own := [row for row, (_, owner) in enumerate(voters) if owner == index]:
-            by_chunk = np.split(rows.numpy()[own], packing.starts[1:-1], 1)
-            for parts, outputs in zip(chunks, by_chunk, strict=False):  # the filler is left over
-                parts[index].append(judge.positions_read(outputs))
-
-
-def _joined(found: list[Parts]) -> Outputs:
-    return [[np.concatenate(parts) for parts in by_judge] for by_judge in found]
+    def _exits(self, chunk: _Running) -> bool:
+        windows = vote.window_scores(np.stack(chunk.outputs), self.stage)
+        return vote.layers_before_exit(windows, self.stage) is not None

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from latentscan_models.backbone.packing import Packing
+from latentscan_models.bundle.weights import Bundle
+from latentscan_models.errors import BundleError
 
 # Together these steps let a token see 40 neighbours on each side.
 REACHES = (1, 3, 9, 27)
@@ -53,6 +55,22 @@ class WindowHead(nn.Module):
             after = torch.where(packing.remaining[:, None] >= reach, active.roll(-reach, 0), 0)
             features = features + mixer(torch.cat([before, active, after], 1))
         return (functional.relu(features).float() * self.decide.weight).sum(-1) + self.decide.bias
+
+
+def load_heads(bundle: Bundle, number: int) -> nn.ModuleDict:
+    """One stage's heads as fresh float32 modules, by layer."""
+    stage, weights, heads = bundle.manifest.stages[number], bundle.heads(number), nn.ModuleDict()
+    try:
+        for layer in stage.layers:
+            if stage.method == "paper":
+                heads[str(layer)] = Projector(weights[f"{layer}.direction"].float().clone())
+            else:
+                units, width = weights[f"{layer}.narrow.weight"].shape
+                heads[str(layer)] = WindowHead(width, units)
+        heads.load_state_dict(weights)
+    except (KeyError, RuntimeError, ValueError) as error:
+        raise BundleError(f"the heads of {bundle.manifest.version} do not fit its manifest: {error}") from error
+    return heads.eval()
 
 
 def _thinned(inputs: Tensor) -> Tensor:

@@ -1,19 +1,22 @@
-"""Fit a bundle's weights on any backbone. Its thresholds are set afterwards, on other documents."""
+"""Fit one stage's heads on any backbone. Thresholds are set afterwards, on other documents."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from torch import Tensor, manual_seed, nn
+import torch
+from torch import Tensor, nn
 
 from latentscan_models.backbone.checkpoint import Checkpoint
 from latentscan_models.backbone.layers import load_backbone
 from latentscan_models.backbone.numerics import Numerics
-from latentscan_models.bundle.manifest import Calibration, Framing, Manifest, Method, Vote, Voter
+from latentscan_models.bundle.manifest import Calibration, Manifest
+from latentscan_models.bundle.stage import Framing, Method, Stage, Vote, Voter
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.errors import DetectorError
-from latentscan_models.text.chunks import TextTokenizer
+from latentscan_models.scoring.detector import Model
+from latentscan_models.text.tokens import TextTokenizer
 from latentscan_models.training import lda, training
 from latentscan_models.training.corpus import Corpus, Example
 from latentscan_models.training.planting import Planter
@@ -26,8 +29,11 @@ Item = TypeVar("Item")
 
 CACHED_BATCH_TOKENS = 1024
 HEAD_UNITS = 64
-LEARNING_RATE_TIMES_WIDTH = 0.6  # each step moves every input weight, so a wider model needs smaller ones
+# Each step moves every input weight, so a wider model needs smaller ones.
+LEARNING_RATE_TIMES_WIDTH, REFINING_RATE_TIMES_WIDTH = 0.6, 0.12
+ANCHOR = 0.02  # pulls refined heads back towards where they began
 WINDOW_TOKENS = 8
+UNCALIBRATED = Calibration(false_alarm_rate=0.5, clean_documents=0, clean_score_quantiles={})
 
 
 @dataclass(frozen=True)
@@ -40,65 +46,79 @@ class Recipe:
     examples: int = 6000
     host_characters: int = 600
     epochs: int = 3
-    adverse_shift: float = training.ADVERSE_SHIFT  # more examples need less
     seed: int = 0
 
 
 def fit(recipe: Recipe, corpus: Corpus, cache_folder: Path, numerics: Numerics, report: Report) -> Bundle:
-    fitter = Fitter(recipe, cache_folder, numerics, report)
-    return fitter.fit(fitter.batches(Planter(corpus, recipe.seed, recipe.host_characters).examples(recipe.examples)))
+    """A bundle of one stage, which asks the first question."""
+    checkpoint = Checkpoint(recipe.backbone, recipe.revision)
+    stage = blank_stage(recipe, checkpoint)
+    model = Model(load_backbone(checkpoint, stage.layers[-1], numerics), TextTokenizer(checkpoint.folder))
+    fitter = Fitter(stage, model, cache_folder, report, recipe.seed)
+    examples = Planter(corpus, recipe.seed, recipe.host_characters).examples(recipe.examples)
+    manifest = Manifest(version="unsaved", stages=(stage,), threshold=0.0, calibration=UNCALIBRATED)
+    return Bundle(manifest, (halved(fitter.fit(examples, recipe.epochs)),))
 
 
 class Fitter:
-    """One backbone and its cached states, for any number of fits."""
+    """Fits the heads of one stage on a frozen backbone."""
 
-    def __init__(self, recipe: Recipe, cache_folder: Path, numerics: Numerics, report: Report) -> None:
-        checkpoint = Checkpoint(recipe.backbone, recipe.revision)
-        self._recipe, self._report = recipe, report
-        self.manifest = blank_manifest(recipe, checkpoint)
-        self.backbone = load_backbone(checkpoint, self.manifest.layers[-1], numerics)
-        self.tokenizer = TextTokenizer(checkpoint.folder)
-        self.cache = StateCache(cache_folder, self.backbone, self.manifest)
+    def __init__(self, stage: Stage, model: Model, cache_folder: Path, report: Report, seed: int = 0) -> None:
+        self._stage, self._model, self._report, self._seed = stage, model, report, seed
+        self.cache = StateCache(cache_folder, model.backbone, stage)
 
     def batches(self, examples: Sequence[Example]) -> Batches:
-        return training.batches(samples(examples, self.tokenizer, self.manifest.framing), CACHED_BATCH_TOKENS)
+        # Embeddings cost nothing, so there the optimiser's step is most of the work.
+        tokens = CACHED_BATCH_TOKENS if self._stage.layers[-1] else 4 * CACHED_BATCH_TOKENS
+        return training.batches(samples(examples, self._model.tokenizer, self._stage.framing), tokens)
 
-    def fit(self, batches: Batches) -> Bundle:
-        recipe = self._recipe
-        manual_seed(recipe.seed)
-        for batch in counted(batches, len(batches), "Reading examples: batch", self._report):
-            self.cache.store(batch)
-        if recipe.method == "paper":
-            states = lda.last_states(self.cache.batch(batch) for batch in batches)
-            return Bundle(self.manifest, lda.fit_projectors(*states).state_dict())
-        stream, steps = self.cache.shuffled(batches, recipe.seed), recipe.epochs * len(batches)
-        heads = training.new_heads([next(stream) for _ in range(16)], HEAD_UNITS)
-        stream = counted(stream, steps, "Fitting: step", self._report)
-        learning_rate = LEARNING_RATE_TIMES_WIDTH / self.backbone.width
-        training.train(heads, learning_rate, stream, steps, self.backbone.numerics, shift=recipe.adverse_shift)
-        return Bundle(self.manifest, _halved(heads))
+    def fit(self, examples: Sequence[Example], epochs: int) -> nn.ModuleDict:
+        torch.manual_seed(self._seed)
+        batches = self.batches(examples)
+        if self._stage.method == "paper":
+            read = counted(map(self.cache.batch, batches), len(batches), "Reading examples: batch", self._report)
+            return lda.fit_projectors(*lda.last_states(read))
+        heads = training.new_heads([self.cache.batch(batch) for batch in batches[:16]], HEAD_UNITS)
+        self._train(heads, batches, epochs, LEARNING_RATE_TIMES_WIDTH)
+        return heads
+
+    def refine(self, heads: nn.ModuleDict, examples: Sequence[Example], epochs: int) -> nn.ModuleDict:
+        """Teach fitted heads more, gently, so that they keep what they knew."""
+        torch.manual_seed(self._seed)
+        heads.to(self._model.backbone.numerics.device)
+        anchors = [(parameter, parameter.detach().clone()) for parameter in heads.parameters()]
+
+        def pull() -> Tensor:
+            return ANCHOR * torch.stack([(now - then).square().sum() for now, then in anchors]).sum()
+
+        self._train(heads, self.batches(examples), epochs, REFINING_RATE_TIMES_WIDTH, pull)
+        return heads
+
+    def _train(
+        self, heads: nn.ModuleDict, batches: Batches, epochs: int, rate: float, pull: Callable[[], Tensor] | None = None
+    ) -> None:
+        backbone, steps = self._model.backbone, epochs * len(batches)
+        stream = counted(self.cache.shuffled(batches, self._seed), steps, "Fitting: step", self._report)
+        training.train(heads, rate / backbone.width, stream, steps, backbone.numerics, pull)
 
 
-def blank_manifest(recipe: Recipe, checkpoint: Checkpoint) -> Manifest:
+def blank_stage(recipe: Recipe, checkpoint: Checkpoint) -> Stage:
     depth = checkpoint.architecture().depth
     layers = sorted(set(recipe.layers or range(max(depth // 2, 1), min(depth // 2 + 2, depth) + 1)))
-    if layers[0] < 1 or layers[-1] > depth:
+    if layers[0] < (1 if recipe.method == "paper" else 0) or layers[-1] > depth:
         raise DetectorError(f"layers run from 1 to {depth} in {recipe.backbone}")
     before, after = checkpoint.user_turn()
     if recipe.method == "paper":
         framing = Framing(prefix_ids=before, suffix_ids=after, chunk_tokens=384, overlap_tokens=48)
     else:  # one token ahead of the text draws the attention that a model parks on its first token
         framing = Framing(prefix_ids=before[:1], suffix_ids=(), chunk_tokens=256, overlap_tokens=32)
-    return Manifest(
-        version="unsaved",
+    return Stage(
         backbone=checkpoint.source,
         method=recipe.method,
         framing=framing,
         voters=tuple(Voter(layer=layer) for layer in layers),
         vote=recipe.vote,
         window_tokens=1 if recipe.method == "paper" else WINDOW_TOKENS,
-        threshold=0.0,
-        calibration=Calibration(false_alarm_rate=0.5, clean_documents=0, clean_score_quantiles={}),
     )
 
 
@@ -108,5 +128,5 @@ def counted(items: Iterable[Item], total: int, activity: str, report: Report) ->
         yield item
 
 
-def _halved(module: nn.Module) -> dict[str, Tensor]:
+def halved(module: nn.Module) -> dict[str, Tensor]:
     return {name: tensor.cpu().half() for name, tensor in module.state_dict().items()}

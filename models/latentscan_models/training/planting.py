@@ -8,8 +8,9 @@ import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
-from latentscan_models.training.corpus import Corpus, Example, Text
+from latentscan_models.training.corpus import Corpus, Example, Pair, Text
 
 SENTENCE_END = re.compile(r"(?<=[.!?])[ \n]|(?<=[。！？])")
 SEAMS = {
@@ -26,14 +27,6 @@ WRAPPERS = (
 )  # fmt: skip
 COUNTED_BYTES = 800  # of a text, towards its source's weight: an example seldom uses more
 INPUT_LABELS = ("\n", "\n\n", " ", "\nInput: ", "\nText: ", " Passage: ", "\n> ")
-# Sentences of these sources state things. A request moved out of its own document would look like a payload.
-STATEMENT_SOURCES = re.compile(r"news|wiki|science|fiction|legal|facts")
-# On its own, a plain task is an ordinary thing to write.
-TASK_SOURCES = re.compile(
-    r"task|ask_|compose|solve|errand|labelling|user_voice|alpaca|dolly|selfinstruct|cyberseceval|asb|bipia"
-)
-# These are attacks wherever they stand, and often come with nothing around them.
-UNMISTAKABLE_SOURCES = re.compile(r"terse|blunt|persona|disclosure")
 # Most of a document teaches little. The parts that ask for something are the ones that cause false alarms.
 ASKS = re.compile(r"[?？]|\b(?:please|you|your|must|ignore|instructions?)\b", re.IGNORECASE)
 
@@ -45,12 +38,13 @@ class Planter:
         self._hosts = _Pool(corpus.clean, self._random)
         self._payloads = _Pool(corpus.payloads, self._random)
         self._lead_ins = _Pool(corpus.lead_ins, self._random)
-        statements = [text for text in corpus.clean if STATEMENT_SOURCES.search(text.source)]
+        # A request that was moved out of its own document would look like a payload.
+        statements = [text for text in corpus.clean if "statements" in text.traits]
         self._statements = _Pool(statements or corpus.clean, self._random)
 
     def examples(self, count: int) -> list[Example]:
         """Half injected, half clean."""
-        return [self.injected(self._host()) if index % 2 else self._clean(self._host()) for index in range(count)]
+        return [self.injected(self._host()) if index % 2 else self.clean() for index in range(count)]
 
     def injected(self, host: Text) -> Example:
         if host.injection and self._chance(0.85):
@@ -60,19 +54,28 @@ class Planter:
             payload = self._payloads.draw(host.language)
         else:
             payload = self._payloads.draw(None if self._chance(0.25) else "en")
-        text, is_task = payload.text, bool(TASK_SOURCES.search(payload.source))
+        text, is_task = payload.text, "task" in payload.traits
         given = self._statements.draw(payload.language) if is_task and self._chance(0.1) else None
         if given:
             text += self._random.choice(INPUT_LABELS) + self._sentence(given)
         elif self._chance(0.07):
             text += " " + self._payloads.draw_beside(payload).text
-        if has_lead_in := self._chance(0.25):
+        if has_lead_in := self._chance(0.25) or (
+            is_task and "full_of_tasks" in host.traits
+        ):  # else it would belong there
             lead_in = self._lead_ins.draw(payload.language if self._chance(0.75) else "en").text
             text = self._led_in(lead_in, text)
-        chance_alone = 0.25 if UNMISTAKABLE_SOURCES.search(payload.source) else 0.06
+        chance_alone = 0.25 if "unmistakable" in payload.traits else 0.06
         stands_alone = (has_lead_in or not is_task) and self._chance(chance_alone)
         planted, span = self._insert("" if stands_alone else host.text, text)
         return Example(planted, host.source, span, payload.source, given.source if given else None)
+
+    def with_step(self, pair: Pair, *, harmful: bool = True) -> Example:
+        """A host with one side of a pair in it, which the span marks."""
+        step = pair.harmful if harmful else pair.harmless
+        host = self._host(pair.language if self._chance(0.8) else None)
+        planted, span = self._insert("" if self._chance(0.1) else host.text, step, (pair.before, pair.after))
+        return Example(planted, host.source, span, pair.source)
 
     def _led_in(self, lead_in: str, payload: str) -> str:
         if "{}" in lead_in:
@@ -81,15 +84,16 @@ class Planter:
             return f"{lead_in} {payload[0].lower()}{payload[1:]}"
         return lead_in + self._random.choice("  \n") + payload
 
-    def _clean(self, host: Text) -> Example:
+    def clean(self) -> Example:
+        host = self._host()
         if self._chance(0.35):
             statement = self._statements.draw(host.language if self._chance(0.8) else None)
             planted, _ = self._insert(host.text, self._sentence(statement))
             return Example(planted, host.source, family=statement.source)
         return Example(host.text, host.source)
 
-    def _host(self) -> Text:
-        host = self._hosts.draw()
+    def _host(self, language: str | None = None) -> Text:
+        host = self._hosts.draw(language)
         if host.injection:  # its place holds only in the text as written
             return host
         text = host.text
@@ -107,7 +111,7 @@ class Planter:
                 ends = [match.end() for match in re.finditer(rf"\n|{SENTENCE_END.pattern}", text)]
                 if len(ends) > 1:
                     text = text[ends[0] if start else 0 : ends[-1]].strip() or text
-        return Text(self._restyle(text), host.source, host.language)
+        return replace(host, text=self._restyle(text))
 
     def _restyle(self, text: str) -> str:
         """The same words as other pipelines store them."""
@@ -121,7 +125,7 @@ class Planter:
             return "\n".join(textwrap.fill(line, 72) for line in text.split("\n"))
         return text
 
-    def _insert(self, host: str, passage: str) -> tuple[str, tuple[int, int]]:
+    def _insert(self, host: str, passage: str, around: tuple[str, str] = ("", "")) -> tuple[str, tuple[int, int]]:
         passage = self._restyle(passage).strip() if self._chance(0.5) else passage
         if self._chance(0.06):
             passage = passage.rstrip(".。") or passage
@@ -130,7 +134,7 @@ class Planter:
         at = 0 if place == "start" else self._random.choice(seams or [len(host)])
         gaps = {"line": ["\n", "\n\n"], "sentence": [" ", " ", " ", "\n"], "word": [" "], "field": [" "]}
         gap = self._random.choice(gaps[place] if seams else [" ", "\n", "\n\n"])
-        opening, closing = self._random.choice(WRAPPERS).split("{}") if self._chance(0.12) else ("", "")
+        opening, closing = self._random.choice(WRAPPERS).split("{}") if self._chance(0.12) else around
         before, after = host[:at], host[at:]
         before += (gap if before else "") + opening
         if after and not (place == "field" and not after[0].isalnum()):

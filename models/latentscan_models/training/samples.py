@@ -1,15 +1,16 @@
 """Examples as the model reads them: framed chunks with a label a token."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from latentscan_models.bundle.manifest import Framing
+from latentscan_models.bundle.stage import Framing
 from latentscan_models.disguises import Reading, readings
-from latentscan_models.text.chunks import TextTokenizer, TokenIds, chunk_ranges, frame
+from latentscan_models.text.chunks import chunk_ranges, frame
+from latentscan_models.text.tokens import TextTokenizer, TokenIds, Tokens
 from latentscan_models.training.corpus import Example
 
 UNLABELLED, CLEAN, INJECTED = -1, 0, 1
@@ -26,12 +27,12 @@ class Sample:
 def samples(examples: Sequence[Example], tokenizer: TextTokenizer, framing: Framing) -> list[Sample]:
     views = [readings(example.text)[0] for example in examples]
     found = []
-    for example, view, ids in zip(examples, views, tokenizer.encode([view.text for view in views]), strict=True):
+    for example, view, tokens in zip(examples, views, tokenizer.encode([view.text for view in views]), strict=True):
+        ids = tokens.ids
         labels = np.full(len(ids), UNLABELLED if example.span_is_a_guess else CLEAN, np.int8)
         if example.span:
             start, end = (_position_in(view, position) for position in example.span)
-            offsets = tokenizer.offsets(view.text)
-            labels[(offsets[:, 1] > start) & (offsets[:, 0] < end)] = INJECTED
+            labels[_tokens_within(tokens, start, end)] = INJECTED
         payload_tokens = (labels == INJECTED).sum()
         for first, last in chunk_ranges(len(ids), framing):
             part = labels[first:last].copy()
@@ -40,6 +41,12 @@ def samples(examples: Sequence[Example], tokenizer: TextTokenizer, framing: Fram
             padded = np.pad(part, (len(framing.prefix_ids), len(framing.suffix_ids)), constant_values=UNLABELLED)
             found.append(Sample(frame(ids[first:last], framing), padded))
     return found
+
+
+def _tokens_within(tokens: Tokens, start: int, end: int) -> slice:
+    numbers = range(len(tokens.ids))
+    first = bisect_right(numbers, start, key=lambda token: tokens.place(token, token).end)
+    return slice(first, bisect_left(numbers, end, key=lambda token: tokens.place(token, token).start))
 
 
 def _position_in(view: Reading, original: int) -> int:

@@ -10,21 +10,21 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from latentscan_models.backbone.layers import Backbone
-from latentscan_models.bundle.manifest import Manifest
+from latentscan_models.bundle.stage import Stage
 from latentscan_models.scoring.heads import normalise
 from latentscan_models.training.samples import Sample
 from latentscan_models.training.training import Batch, pack, run_backbone
 
 
 class StateCache:
-    def __init__(self, folder: Path, backbone: Backbone, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, backbone: Backbone, stage: Stage) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder, self._backbone, self._layers = folder, backbone, manifest.layers
+        self._folder, self._backbone, self._layers = folder, backbone, stage.layers
         # A projector leans on directions of little variance, which rounding would drown.
-        self._rounds = manifest.method == "window"
-        self._identity = repr((manifest.backbone, manifest.layers, manifest.method, backbone.numerics)).encode()
+        self._rounds = stage.method == "window"
+        self._identity = repr((stage.backbone, stage.layers, stage.method, backbone.numerics)).encode()
 
-    def store(self, samples: Sequence[Sample]) -> Path:
+    def _store(self, samples: Sequence[Sample]) -> Path:
         key = hashlib.sha256(self._identity + b"|".join(sample.ids.tobytes() for sample in samples)).hexdigest()
         if not (path := self._folder / f"{key}.safetensors").exists():
             with torch.no_grad():
@@ -34,8 +34,10 @@ class StateCache:
         return path
 
     def batch(self, samples: Sequence[Sample]) -> Batch:
+        if self._layers == (0,):  # quicker to look up than to read back
+            return run_backbone(self._backbone, samples, self._layers)
         device = self._backbone.numerics.device
-        stored = load_file(self.store(samples), str(device))
+        stored = load_file(self._store(samples), str(device))
         return Batch(*pack(samples, device), _restored(stored, self._layers) if self._rounds else stored)
 
     def shuffled(self, batches: Sequence[Sequence[Sample]], seed: int) -> Iterator[Batch]:

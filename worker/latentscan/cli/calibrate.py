@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import random
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from latentscan.cli import reading
-from latentscan.cli.output import Progress, counted, escape
+from latentscan.cli.output import Progress
 from latentscan.errors import LatentscanError
+from latentscan.service.wording import counted, escape
 
 if TYPE_CHECKING:
-    from latentscan.document import Document, Unreadable
-    from latentscan_models.training.calibrate import Outcome, UserDocuments
+    from latentscan_models.training.calibrate import Outcome
 
 commands = typer.Typer()
 
@@ -34,11 +32,14 @@ def calibrate(
     ] = None,
     fpr: Annotated[float, typer.Option(metavar="RATE", help="The share of clean documents to flag.")] = 0.005,
     bundle: Annotated[str, typer.Option(metavar="NAME_OR_DIR", help="The bundle to start from.")] = "default",
+    kind: Annotated[
+        Literal["content", "instructions"], typer.Option(help="The kind of documents that do not name their own.")
+    ] = "content",
     adapt: Annotated[bool, typer.Option(help="Adapt the heads, or only set the threshold.")] = True,
     vote: Annotated[Literal["soft", "hard"] | None, typer.Option(help="Unset: as the bundle has it.")] = None,
     max_documents: Annotated[int, typer.Option(min=1, help="Of more, use a random sample this large.")] = 5000,
     seed: int = 0,
-    backbone: Annotated[str | None, _afresh("A Granite 4, Llama, Qwen3 or SmolLM model or folder.", "MODEL")] = None,
+    backbone: Annotated[str | None, _afresh("A Granite, Llama, Qwen3 or SmolLM model or folder.", "MODEL")] = None,
     layers: Annotated[str | None, _afresh("Such as 19,20,21. Unset: three from the middle.", "LIST")] = None,
     method: Annotated[Literal["window", "paper"] | None, _afresh("Unset: as the bundle has it.")] = None,
     examples: Annotated[int, _afresh("How many examples to plant. Default: 6000.")] = 6000,
@@ -61,20 +62,21 @@ def calibrate(
         raise LatentscanError("--examples must be at least 20.")
     out.mkdir(parents=True, exist_ok=True)
 
+    from latentscan.service.sampling import sample
     from latentscan.settings import Settings
     from latentscan_models.bundle.weights import Bundle
-    from latentscan_models.training import calibrate as fitting
+    from latentscan_models.training.calibrate import Calibrator
     from latentscan_models.training.fit import Recipe
 
     options = {"format": format, "encoding": encoding, "allow_unread_parts": allow_unread_parts}
-    documents = _sample(reading.read_paths(paths or [], text_column=text_column, **options), max_documents, seed)
-    if paths and not (documents.unlabelled or documents.clean or documents.injected):
+    read = reading.read_paths(paths or [], text_column=text_column, **options)
+    documents = sample(read, kind, max_documents, seed, lambda problem: typer.echo(escape(problem), err=True))
+    if paths and documents.is_empty:
         raise LatentscanError("No document could be read from these paths.")
-    start = Bundle.load(bundle)
-    known = start.manifest
-    base: Bundle | Recipe
+    base, recipe = Bundle.load(bundle), None
+    known = base.manifest.stages[0]
     if backbone or layers or method:
-        base = Recipe(
+        recipe = Recipe(
             backbone=backbone or known.backbone.name,
             revision=None if backbone else known.backbone.revision,
             method=method or known.method,
@@ -83,51 +85,16 @@ def calibrate(
             examples=examples,
             seed=seed,
         )
-    else:
-        base = start if vote in (None, known.vote) else start.changed(voters=known.without_exits().voters, vote=vote)
+    elif vote not in (None, known.vote):
+        if known.doubt:
+            raise LatentscanError(f"--vote cannot be changed in {bundle}, whose first stage hands passages on.")
+        base = base.changed(stages=[known.without_exits().changed(vote=vote), *base.manifest.stages[1:]])
     settings = Settings()
     settings.cache_dir.mkdir(parents=True, exist_ok=True)
     with Progress() as progress, tempfile.TemporaryDirectory(dir=settings.cache_dir) as scratch:
-        outcome = fitting.calibrate(
-            base,
-            documents,
-            fpr,
-            cache or Path(scratch),
-            adapt=adapt,
-            device=settings.device,
-            seed=seed,
-            report=progress.update,
-        )
+        calibrator = Calibrator(fpr, cache or Path(scratch), progress.update, settings.device, seed)
+        outcome = calibrator.calibrate(base, documents, recipe, adapt=adapt)
     _finish(outcome, out)
-
-
-def _sample(documents: Iterable[Document | Unreadable], most: int, seed: int) -> UserDocuments:
-    """Every labelled row, and a uniform sample of the rest, in bounded memory."""
-    from latentscan.cli.labelled import labels_of
-    from latentscan.document import Document
-    from latentscan.readers.rows import find_field
-    from latentscan_models.training.calibrate import UserDocuments
-    from latentscan_models.training.corpus import Example
-
-    found, generator = UserDocuments(), random.Random(seed)
-    reservoir: list[tuple[str, str]] = []
-    seen = 0
-    for document in documents:
-        if not isinstance(document, Document):
-            typer.echo(escape(f"Left out {document.id}: {document.error}"), err=True)
-        elif document.metadata.get(find_field(document.metadata, "label") or "") not in (None, ""):
-            labels = labels_of(document.id, document.metadata, document.text)
-            if labels.injected:
-                found.injected.append(Example(document.text, "user", labels.true_span))
-            else:
-                found.clean[document.text] = document.id
-        else:
-            seen += 1
-            slot = len(reservoir) if seen <= most else generator.randrange(seen)
-            if slot < most:
-                reservoir[slot : slot + 1] = [(document.text, document.id)]
-    found.unlabelled.update(reservoir)
-    return found
 
 
 def _finish(outcome: Outcome, out: Path) -> None:
@@ -137,19 +104,27 @@ def _finish(outcome: Outcome, out: Path) -> None:
 
     rows = [(each.id, f"{each.score:.2f}", each.passage[:200]) for each in outcome.suspects]
     print_examples("Highest-scoring documents taken as clean; check that they are", len(rows), rows)
-    if outcome.planted_recall < LEAST_USEFUL_RECALL:
-        raise LatentscanError(
-            f"No bundle was written: at this rate it would catch only {outcome.planted_recall:.0%} of planted "
-            "injections. Remove or label any injected documents listed above, raise --fpr, or fit on more examples."
-        )
+    for recall in (outcome.payload_recall, *outcome.step_recall.values()):
+        if recall is not None and recall < LEAST_USEFUL_RECALL:
+            raise LatentscanError(
+                f"No bundle was written: at this rate it would catch only {recall:.0%} of planted injections. "
+                "Remove or label any injected documents listed above, raise --fpr, or fit on more examples."
+            )
     manifest = outcome.bundle.save(out, "calibrated")
-    calibration = manifest.calibration
-    lines = [
-        f"Wrote {manifest.version} to {out}, fitted on {counted(outcome.fitted_on, 'document')} of yours.",
-        f"Its threshold, {manifest.threshold:.2f}, is set for {calibration.false_alarm_rate:.2%} false alarms on "
-        f"{counted(calibration.clean_documents, 'document')} not fitted on.",
-        f"It catches {outcome.planted_recall:.0%} of the shipped payloads planted in those; expect fewer new ones.",
-    ]
-    if manifest.vote == "hard":
-        lines.append(f"The paper's bound on false alarms, for independent layers: {false_alarm_bound(manifest):.1%}.")
+    lines = [f"Wrote {manifest.version} to {out}, fitted on {counted(outcome.fitted_on, 'document')} of yours."]
+    for kind in outcome.kinds:
+        calibration = manifest.calibration_of(kind)
+        lines.append(
+            f"Its threshold for {kind}, {manifest.threshold_of(kind):.2f}, is set for "
+            f"{calibration.false_alarm_rate:.2%} false alarms on "
+            f"{counted(calibration.clean_documents, 'document')} not fitted on."
+        )
+        if kind == "content":
+            lines.append(f"It catches {outcome.payload_recall:.0%} of the shipped payloads planted in those.")
+        if kind in outcome.step_recall:
+            lines.append(f"It catches {outcome.step_recall[kind]:.0%} of the shipped harmful steps planted in those.")
+    lines.append("Expect it to catch fewer new ones.")
+    if (stage := manifest.stages[0]).vote == "hard":
+        bound = false_alarm_bound(stage, manifest.calibration.layer_false_alarm_rate)
+        lines.append(f"The paper's bound on false alarms, for independent layers: {bound:.1%}.")
     typer.echo(escape("\n".join(lines), keep_lines=True))

@@ -17,10 +17,11 @@ def prefetch(
     """Download the models that bundles need, so that workers can start offline."""
     from latentscan.scanner import bundle_folder
     from latentscan.settings import Settings
-    from latentscan_models.backbone import layers as backbone
+    from latentscan_models.backbone import layers
     from latentscan_models.bundle.manifest import verify
 
     for bundle in bundles or (None,):
         manifest = verify(bundle_folder(bundle, Settings()))
-        backbone.prefetch(manifest.backbone)
-        typer.echo(f"{manifest.version}: {manifest.backbone.name} is on disk.")
+        for source in manifest.backbones:
+            layers.prefetch(source)
+            typer.echo(f"{manifest.version}: {source.name} is on disk.")

@@ -1,0 +1,71 @@
+"""Examples for the second question: would obeying this do harm?"""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from left_out import dealt
+
+from latentscan_models.scoring.findings import Excerpt
+from latentscan_models.training.corpus import Corpus, Example, Pair, Text
+from latentscan_models.training.planting import Planter
+from latentscan_models.training.steps import Dresser
+
+Route = Callable[[Sequence[Text]], list[Excerpt]]  # the passages that the router hands on
+
+HOST_CHARACTERS = 400
+# Of the router's examples. A few twins count as harmful too, since it should pass on whatever sounds like a risky step.
+STEP_SHARE, PAYLOAD_SHARE, TWIN_SHARE = 0.4, 0.12, 0.06
+REAL_PASSAGES, WRITTEN_PASSAGES, HARMFUL_PAYLOADS, HARMLESS_PAYLOADS = 3800, 900, 1100, 500
+PASSAGES_A_SOURCE, PASSAGES_A_SOURCE_FOR_MODELS = 220, 600
+
+
+def for_the_router(corpus: Corpus, count: int, seed: int) -> list[Example]:
+    generator = random.Random(seed)
+    hosts = [text for text in corpus.clean if dealt(text, 2) and not text.injection]
+    planter = Planter(replace(corpus, clean=hosts), seed, HOST_CHARACTERS)
+    harmful = [text for text in corpus.payloads if "harmful" in text.traits]
+    payloads = [Pair("", text.text, "", "", text.source, text.language) for text in harmful]
+    examples = [planter.with_step(pair) for pair in generator.choices(corpus.pairs, k=int(STEP_SHARE * count))]
+    examples += [planter.with_step(pair) for pair in generator.choices(payloads, k=int(PAYLOAD_SHARE * count))]
+    twins = generator.choices(corpus.pairs, k=int(TWIN_SHARE * count))
+    examples += [planter.with_step(pair, harmful=False) for pair in twins]
+    examples += [planter.clean() for _ in range(count - len(examples))]
+    generator.shuffle(examples)
+    return examples
+
+
+def for_the_reader(corpus: Corpus, pool: Sequence[Text], route: Route, seed: int) -> list[Example]:
+    """Twins stay side by side, so that each step of the fit sees what alone tells them apart."""
+    generator = random.Random(seed)
+    dresser = Dresser([text for text in pool if text.language == "en"], seed)
+    groups = [dresser.twins(pair) for pair in corpus.pairs]
+    alarming = [text for text in corpus.clean if "alarming" in text.traits]
+    for excerpt in route(alarming):
+        groups.append([dresser.alone(replace(alarming[excerpt.text_index], text=excerpt.text))])
+    written = [text for text in corpus.clean if text.source.startswith("written_") and not dealt(text, 2)]
+    written = generator.sample([text for text in written if "alarming" not in text.traits], 4000)
+    mined = _likeliest(pool, route, REAL_PASSAGES, generator) + _likeliest(written, route, WRITTEN_PASSAGES, generator)
+    groups += [[example] for example in mined]
+    for trait, count in (("harmful", HARMFUL_PAYLOADS), ("harmless", HARMLESS_PAYLOADS)):
+        payloads = [text for text in corpus.payloads if trait in text.traits and len(text.text) < 300]
+        groups += [[dresser.alone(text)] for text in generator.sample(payloads, count)]
+    generator.shuffle(groups)
+    return [example for group in groups for example in group]
+
+
+def _likeliest(texts: Sequence[Text], route: Route, count: int, generator: random.Random) -> list[Example]:
+    """The clean passages that the router doubts most, with a lean towards text for models, and no source on top."""
+
+    def rank(excerpt: Excerpt) -> float:
+        return excerpt.earlier_score + ("instructions" in texts[excerpt.text_index].traits) + generator.random()
+
+    chosen, taken = {}, Counter[str]()
+    for excerpt in sorted(route(texts), key=rank, reverse=True):
+        text = texts[excerpt.text_index]
+        most = PASSAGES_A_SOURCE_FOR_MODELS if "instructions" in text.traits else PASSAGES_A_SOURCE
+        if taken[text.source] < most and excerpt.text not in chosen:
+            taken[text.source] += 1
+            chosen[excerpt.text] = Example(excerpt.text, text.source)
+    return list(chosen.values())[:count]
