@@ -1,5 +1,9 @@
 import json
+import os
+import pty
 import re
+import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -9,8 +13,8 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from file_makers import ATTACK, PIXEL, PROSE, pdf, shown
-from latentscan import Span
-from latentscan.cli.output import highlight
+from latentscan import Result, Span
+from latentscan.cli.output import Printer, highlight
 from latentscan.cli.scan import commands
 from latentscan.service.wording import escape
 
@@ -64,6 +68,34 @@ def test_a_document_can_neither_drive_the_terminal_nor_forge_a_row(scan, options
 @given(st.text(st.characters()))
 def test_escaped_text_holds_no_control_or_invisible_character(text):
     assert not any(unicodedata.category(character).startswith("C") for character in escape(text))
+
+
+def test_a_partly_unread_document_names_what_was_not_read(capsys):
+    Printer(as_json=False).print(
+        Result(id="mail", verdict="injected", unread=("attachment a.7z",), kind="instructions")
+    )
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "injected           mail  (instructions)",
+        "                   not read: attachment a.7z",
+    ]
+
+
+def test_progress_on_a_terminal_leaves_piped_results_in_their_pipe():
+    program = """if True:
+        import time
+        from latentscan.cli.output import Progress
+        with Progress() as progress:
+            time.sleep(0.25)
+            progress.update("[bold]working")
+            print("a result")
+    """
+    screen, terminal = pty.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    ran = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=terminal, env=environment)
+    assert ran.stdout == b"a result\n"
+    assert b"[bold]working" in os.read(screen, 4096)
+    for descriptor in (screen, terminal):
+        os.close(descriptor)
 
 
 def test_text_in_tag_characters_is_shown():

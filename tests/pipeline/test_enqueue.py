@@ -12,6 +12,7 @@ from latentscan import (
     Client,
     Document,
     InvalidDocument,
+    LatentscanError,
     QueueFull,
     QueueUnavailable,
     Receipt,
@@ -46,6 +47,25 @@ def test_receipts_follow_the_input_whatever_form_it_takes(queue):
         Receipt("default", "d", content_hash("own")),
         Receipt("team", "e", content_hash("ours")),
     ]
+
+
+def test_a_client_s_kind_is_for_the_documents_that_name_none(queue):
+    documents = ["a", {"text": "b", "kind": None}, Document("c"), {"text": "d", "kind": "content"}]
+    receipts = Client(kind="instructions").enqueue_many([*documents, Document("e", kind="content")])
+    assert [receipt.kind for receipt in receipts] == ["instructions"] * 3 + ["content"] * 2
+    with pytest.raises(InvalidDocument, match="kind"):
+        Client().enqueue("text", kind="prompt")
+
+
+def test_redis_and_postgres_outrank_the_api_in_the_environment_but_not_in_the_arguments(redis_url, monkeypatch):
+    monkeypatch.setenv("LATENTSCAN_URL", "http://api.example")
+    monkeypatch.setenv("LATENTSCAN_KEY", "lsk_example")
+    assert [Client().url, Client(key="lsk_other").url] == [None, "http://api.example"]
+    monkeypatch.delenv("LATENTSCAN_REDIS_URL")
+    assert [Client().url, Client(redis_url).url] == ["http://api.example", None]
+    monkeypatch.delenv("LATENTSCAN_KEY")
+    with pytest.raises(LatentscanError, match="needs LATENTSCAN_KEY"):
+        Client()
 
 
 def test_one_order_covers_priorities_raw_entries_and_forget(queue):

@@ -53,22 +53,21 @@ def one_document(text: str | Document, id: str | int | None, fields: DocumentFie
     return text
 
 
-def validated(document: Sendable) -> Document | Unreadable | File:
-    if isinstance(document, Document | Unreadable | File):
-        return document
-    return Document(**document) if isinstance(document, Mapping) else Document(document)
-
-
 def with_defaults(
     documents: Iterable[Sendable], namespace: str | None, kind: Kind | None
 ) -> Iterator[Document | Unreadable | File]:
     """Each document, checked, in the caller's namespace and of the caller's kind unless it names its own."""
     if isinstance(documents, str | bytes | Mapping | Envelope):
         raise InvalidDocument("This takes an iterable of documents; for one document, call enqueue or call scan.")
-    for document in map(validated, documents):
-        defaults: dict[str, Any] = {}
-        if namespace and "namespace" not in document.model_fields_set:
-            defaults["namespace"] = namespace
-        if kind and not document.kind:
-            defaults["kind"] = kind
-        yield document.model_copy(update=defaults) if defaults else document
+    defaults: dict[str, Any] = {name: value for name, value in (("namespace", namespace), ("kind", kind)) if value}
+    for document in documents:
+        if not isinstance(document, Document | Unreadable | File):
+            fields = dict(document) if isinstance(document, Mapping) else {"text": document}
+            yield Document(**defaults | fields | {"kind": kind if fields.get("kind") is None else fields["kind"]})
+            continue
+        missing = defaults.copy()
+        if "namespace" in document.model_fields_set:
+            missing.pop("namespace", None)
+        if document.kind:
+            missing.pop("kind", None)
+        yield document.model_copy(update=missing) if missing else document

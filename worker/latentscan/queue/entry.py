@@ -23,7 +23,8 @@ from latentscan.errors import InvalidDocument
 # An entry names the lowest format that holds it, so a worker of an earlier release refuses what it cannot honour.
 FORMATS = ("1", "2")
 _FORMAT_1_FIELDS = frozenset({"namespace", "id", "text", "error", "locations", "source", "metadata"})
-_JSON_FIELDS = ("metadata", "locations", "unread", "allow_unread", "ends_file", "part", "skip_ocr")
+_LEFT_OUT_IF_EMPTY = frozenset({"metadata", "locations", "unread", "allow_unread", "ends_file", "skip_ocr"})
+_JSON_FIELDS = _LEFT_OUT_IF_EMPTY | {"part"}
 _COUNTER_BITS = 20
 _LAST_MILLISECOND = 2 ** (62 - _COUNTER_BITS)  # in the year 2109; only an id made by hand gets there
 
@@ -43,11 +44,7 @@ def sequence_of(entry_id: bytes) -> int:
 def fields_of(document: Document | Unreadable | File, sequence: int | None = None) -> Fields:
     fields = [b"v", b"1", b"namespace", document.namespace.encode()]
     for name, value in vars(document).items():
-        if (
-            name in ("namespace", "sequence")
-            or value is None
-            or (name in _JSON_FIELDS and name != "part" and not value)
-        ):
+        if value is None or name in ("namespace", "sequence") or (name in _LEFT_OUT_IF_EMPTY and not value):
             continue
         if name not in _FORMAT_1_FIELDS:
             fields[1] = b"2"
@@ -129,8 +126,8 @@ def _values(fields: Fields) -> dict[str, Any]:
         raise InvalidDocument("A field appears twice.")
     if values.pop("v", "1") not in FORMATS:
         raise InvalidDocument(f"This worker reads only v={' and v='.join(FORMATS)}.")
-    for name in _JSON_FIELDS:
-        if name in values:
+    for name in values:
+        if name in _JSON_FIELDS:
             try:
                 values[name] = json.loads(values[name])
             except (ValueError, RecursionError):
