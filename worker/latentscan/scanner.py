@@ -101,7 +101,7 @@ class Scanner:
             "file_hash": document.file_hash,
         }
         if isinstance(document, Unreadable):
-            return Result(verdict="error", error=document.error, **known)
+            return Result(verdict="error", error=document.error, content_hash=document.file_hash and hash, **known)
         if isinstance(outcome := outcomes[hash], str):
             return Result(verdict="error", error=outcome, content_hash=hash, unread=tuple(document.unread), **known)
         return Result.of(
