@@ -63,7 +63,7 @@ class HttpBackend:
 
     def text_of(self, namespace: str, id: str, content_hash: str) -> str | None:
         found = self._find("/v1/text", namespace=namespace, id=id, content_hash=content_hash)
-        return found and found["text"]
+        return None if found is None else str(found["text"])
 
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):
