@@ -86,6 +86,7 @@ def test_receipts_answer_for_their_exact_text(api):
     assert verdict(id="a", content_hash=content_hash("INJECT")) == "injected"
     assert verdict(content_hash=content_hash("INJECT")) == "injected"
     assert verdict(**never_sent) == 404
+    assert verdict(id="a", kind="instructions") == 404
     assert verdict() == 422
 
 
@@ -132,6 +133,8 @@ def test_an_uploaded_file_is_read_by_the_workers(api):
 
     (receipt,) = api.post("/v1/enqueue/file", files={"file": ("rows.jsonl", rows)}).json()["receipts"]
     api.post("/v1/results", json={"receipts": [receipt], "timeout": 60})
+    assert api.get("/v1/verdict", params={"id": "rows.jsonl", "content_hash": receipt["content_hash"]}).is_success
+    assert api.get("/v1/verdict", params={"id": "rows.jsonl"}).json()["verdict"] == "injected"
     results = api.post("/v1/results/file", json={"receipt": receipt}).json()["results"]
     assert [(each["id"], each["verdict"]) for each in results] == [("r1", "clean"), ("r2", "injected")]
 
@@ -195,3 +198,11 @@ def test_the_log_holds_no_text_id_or_key(server, api):
     api.get("/v1/verdicts", params={"source": "private", "since": "private"})
     assert "private" not in server.process.output()
     assert "lsk_" not in server.process.output()
+
+
+def test_rows_that_end_a_file_must_be_numbered(api):
+    rows = [{"id": str(n), "text": f"Row {n}.", "file": "rows.csv", "ends_file": n == 1} for n in range(2)]
+    assert api.post("/v1/scan", json={"documents": rows}).status_code == 422
+    for part, row in enumerate(rows):
+        scan(api, row | {"reading": "first", "part": part})
+    assert len(api.get("/v1/verdicts", params={"file": "rows.csv"}).json()["results"]) == 2

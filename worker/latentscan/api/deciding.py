@@ -34,6 +34,7 @@ class Review(Body):
 class Passage(Body):
     namespace: Namespace | None = None
     passage: str | None = Field(None, description="The `text` of a span.")
+    disguise: Words | None = Field(None, description="With `passage`: that span's `disguise`.")
     passage_hash: Hash | None = Field(None, description="In place of `passage`.")
     kind: Kind | None = Field(None, description="Default: that of the namespace's policy.")
     note: Words | None = None
@@ -41,7 +42,7 @@ class Passage(Body):
     def hash(self) -> str:
         if (self.passage is None) == (self.passage_hash is None):
             raise InvalidRequest("Give one of `passage` and `passage_hash`.")
-        return self.passage_hash or approvals.hash_of(self.passage or "")
+        return self.passage_hash or approvals.hash_of(self.passage or "", self.disguise)
 
 
 class Reviewed(Answer):

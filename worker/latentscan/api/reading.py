@@ -26,7 +26,8 @@ Moment = Annotated[str, Field(description="ISO 8601, in UTC unless it says; or 9
 class OneVerdict(Asked):
     id: Id | None = None
     content_hash: Hash | None = None
-    kind: Kind | None = Field(None, description="With `content_hash`. Default: that of the namespace's policy.")
+    kind: Kind | None = Field(None, description="A verdict on the other kind is no answer.")
+    passages: bool = Field(False, description="With `id` and `content_hash`: add each span's `text`.")
 
 
 class Verdicts(Asked):
@@ -98,16 +99,16 @@ def verdict(asked: Annotated[OneVerdict, Query()], key: Caller, engine: TheEngin
     """The result on the last text processed under an id, on a text under any id, or on that text under that id."""
     namespace = one_namespace(key, "read", asked.namespace)
     if asked.id and asked.content_hash:
-        (result,) = lookups.by_receipts(engine, [Receipt(namespace, asked.id, asked.content_hash, kind=asked.kind)])
+        (result,) = lookups.by_receipts(engine, [Receipt(namespace, asked.id, asked.content_hash)], asked.passages)
     elif asked.content_hash:
         result = lookups.by_content(engine, asked.content_hash, namespace, asked.kind)
     elif asked.id:
         result = lookups.by_id(engine, asked.id, namespace)
     else:
         raise InvalidRequest("Give an `id`, a `content_hash` or both.")
-    if result is None:
+    if result is None or asked.kind not in (None, result.kind):
         raise Missing("No such document is stored in this namespace. It may still be queued.")
-    return Json(result_json(result))
+    return Json(result_json(result, asked.passages))
 
 
 @router.get("/verdicts", response_model=Page)

@@ -50,7 +50,7 @@ class HttpBackend:
         return [each and Result.from_dict(each) for each in _answer(response)["results"]]
 
     def by_id(self, id: str, namespace: str | None, content_hash: str | None = None) -> Result | None:
-        found = self._find("/v1/verdict", id=id, namespace=namespace, content_hash=content_hash)
+        found = self._find("/v1/verdict", id=id, namespace=namespace, content_hash=content_hash, passages="true")
         return found and Result.from_dict(found)
 
     def by_content(self, content_hash: str, namespace: str | None, kind: Kind | None) -> Result | None:
