@@ -121,6 +121,17 @@ def database_url(use_new_database, migrated_template):
     return use_new_database(migrated_template)
 
 
+@pytest.fixture
+def pgbouncer(database_url, tmp_path):
+    """A real PgBouncer in transaction mode. Its `url` leads to the database of `database_url`."""
+    from services import PgBouncer
+
+    if PgBouncer.program is None:
+        pytest.skip("PgBouncer is not installed")
+    with PgBouncer(tmp_path / "pgbouncer", database_url) as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
 def shared_s3(tmp_path_factory):
     from services import S3

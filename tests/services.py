@@ -1,12 +1,14 @@
 """Helpers for tests that drive real processes."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import sysconfig
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import psycopg
@@ -32,6 +34,36 @@ class S3(Server):
     def _answers(self):
         with socket.socket() as probe:
             return probe.connect_ex((HOST, self.port)) == 0
+
+
+class PgBouncer(Server):
+    """In transaction mode, before the database at `database_url`."""
+
+    name = "PgBouncer"
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+
+    def __init__(self, folder, database_url):
+        super().__init__(folder)
+        self._behind = urlsplit(database_url)
+
+    @property
+    def url(self):
+        return self._behind.geturl().replace(f":{self._behind.port}/", f":{self.port}/")
+
+    def _launch(self, data_descriptor):
+        # It refuses to run as root, and the account that it changes to may not enter the folders above.
+        data = f"/proc/self/fd/{data_descriptor}"
+        (self._data / "users").write_text(f'"{self._behind.username}" "{self._behind.password}"\n')
+        (self._data / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={HOST} port={self._behind.port}\n"
+            f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = {data}/users\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        self._data.chmod(0o755)
+        account = {"user": "nobody"} if os.geteuid() == 0 else {}
+        return Process([self.program, f"{data}/pgbouncer.ini"], log=self._log, pass_fds=[data_descriptor], **account)
+
+    _answers = S3._answers
 
 
 class Workers(Controls):

@@ -1,5 +1,8 @@
 """The Celery app. A message only says that there is work: the work itself waits in the streams or in Postgres."""
 
+# Celery ships no types.
+# mypy: disable-error-code="untyped-decorator"
+
 from typing import Any
 
 from celery import Celery, bootsteps, signals

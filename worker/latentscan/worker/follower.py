@@ -75,7 +75,7 @@ class Follower:
 
     def look_for_rescans(self) -> None:
         rescans.queue_withdrawn(self._engine)
-        if not self.rescan_waits.is_set() and rescans.progress_of(self._engine, rescans.Target(self.active.version))[0]:
+        if rescans.any_waiting(self._engine, rescans.Target(self.active.version, rules=self._context.rules)):
             self.rescan_waits.set()
 
     def poll(self) -> None:
