@@ -16,7 +16,7 @@ from services import eventually, execute
 
 
 def backbone_of(worker):
-    return worker.follower.active.scorer.backbone
+    return worker.follower.active.scorer.runners[0].backbone
 
 
 def test_a_promotion_takes_effect_between_batches_and_keeps_the_backbone(operator, follow, answer):
@@ -66,8 +66,9 @@ def test_a_version_whose_backbone_is_missing_leaves_the_worker_on_its_last_good_
 
     folder = shutil.copytree(bundles["strict"], tmp_path / "orphan")
     manifest = verify(folder)
-    backbone = manifest.backbone.model_copy(update={"name": str(tmp_path)})
-    (folder / MANIFEST_FILE).write_text(manifest.model_copy(update={"backbone": backbone}).to_json())
+    stage = manifest.stages[0]
+    orphaned = stage.changed(backbone=stage.backbone.changed(name=str(tmp_path)))
+    (folder / MANIFEST_FILE).write_text(manifest.with_stage(0, orphaned).to_json())
     registry.publish(folder, "orphan")
     worker = follow()
     operator.promote("orphan")

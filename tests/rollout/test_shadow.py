@@ -47,10 +47,10 @@ def test_a_shadow_on_another_backbone_scores_its_share_and_lends_the_backbone_wh
     worker.reaches(shadow="foreign", shadow_share=0.25)
     worker.send(*TEXTS)
     assert eventually(lambda: shadowed("foreign"), 30) == {h for h in map(content_hash, TEXTS) if in_share(h, 0.25)}
-    backbone = shadow_of(worker).scorer.backbone
+    backbone = shadow_of(worker).scorer.runners[0].backbone
     operator.promote("foreign")
     worker.reaches(bundle="foreign")
-    assert worker.follower.active.scorer.backbone is backbone
+    assert worker.follower.active.scorer.runners[0].backbone is backbone
 
 
 @pytest.mark.parametrize("share", [0.01, 0.25, 1])

@@ -34,6 +34,12 @@ class Publication(BaseModel, frozen=True):
     false_alarm_rate: float
 
 
+class _Listing(BaseModel):
+    """The part of a manifest that is the same in every format."""
+
+    checksums: dict[str, str]
+
+
 def digest_of(manifest: bytes) -> str:
     return hashlib.sha256(manifest).hexdigest()
 
@@ -54,7 +60,7 @@ class Registry:
             release=Release(version=version, digest=digest_of(files[MANIFEST_FILE])),
             at=datetime.now(UTC),
             by=whoami(),
-            backbone=manifest.backbone.name,
+            backbone=", ".join(source.name for source in manifest.backbones),
             false_alarm_rate=manifest.calibration.false_alarm_rate,
         )
         taken = LatentscanError(f"{version} is already published, and a version never changes. Choose another name.")
@@ -109,7 +115,7 @@ class Registry:
         content = self._download_file(release, MANIFEST_FILE, folder)
         _check_digest(release, content)  # before trusting the file names in it
         try:
-            manifest = Manifest.model_validate_json(content)
+            manifest = _Listing.model_validate_json(content)
         except ValidationError:
             return  # verification explains what is wrong with it
         for name in manifest.checksums:
