@@ -110,8 +110,12 @@ def _targets(lines: Iterable[bytes]) -> Iterator[Target]:
     from latentscan.service.review import target_of
 
     for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                yield target_of(Result.from_dict(json.loads(line)))
-            except (ValueError, KeyError, TypeError, AttributeError):
-                raise InvalidRequest(f"Line {number:,} is not one that `verdicts --json` prints.") from None
+        if not line.strip():
+            continue
+        try:
+            target = target_of(Result.from_dict(json.loads(line)))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            target = None
+        if target is None or not all(isinstance(value, str) for value in target):
+            raise InvalidRequest(f"Line {number:,} is not one that `verdicts --json` prints.")
+        yield target

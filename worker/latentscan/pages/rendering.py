@@ -14,6 +14,7 @@ from latentscan.service.rendering import environment
 from latentscan_models.disguises import readings
 from latentscan_models.errors import DetectorError
 
+GUESSES_SHOWN = 3
 _OWN_ADDRESS = re.compile(r"/(?:[a-z][a-z/-]*)?(?:\?[!-~]*)?")
 
 
@@ -41,10 +42,9 @@ def plain_reading(excerpt: Excerpt) -> str | None:
         found = readings(excerpt.passage[: 2 * PASSAGE_CHARACTERS])
     except DetectorError:
         return None
-    # A guess, such as a cipher's, has a reading of its own.
-    named = (each for each in found if each.text and excerpt.span.disguise in each.trace(0, len(each.text))[2])
-    plain = next(named, found[0]).text
-    return plain if plain.split() != excerpt.passage.split() else None
+    whole, *guesses = found  # an uncertain decoding, such as a cipher's, has a reading of its own
+    changed = [each.text for each in (whole, *guesses[:GUESSES_SHOWN]) if each.text.split() != excerpt.passage.split()]
+    return "\n".join(changed) or None
 
 
 _templates = environment(Path(__file__).with_name("templates"))

@@ -33,7 +33,6 @@ function controlFor(key) {
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.matches("input:not([type=checkbox]), textarea, select")) {
-    // Enter in the note would press the form's first button, which decides something.
     if (event.key === "Escape" || (event.key === "Enter" && event.target.name === "note")) {
       event.preventDefault();
       event.target.blur();
