@@ -16,9 +16,11 @@ from playwright.sync_api import expect, sync_playwright
 from latentscan.document import content_hash
 from latentscan.local.process import Process
 from latentscan.local.redis import Redis
+from latentscan.registry.mirror import read_mirror
 from latentscan.store import keys, lookups, writes
 from latentscan.store.database import connect
 from latentscan_models.assessment import Assessment, Passage
+from latentscan_models.scorer import rules_fingerprint
 from services import LATENTSCAN, eventually, execute
 from stand_in import Controls
 
@@ -35,6 +37,8 @@ class Site:
         self.sequences = itertools.count(1)
         self.start("worker")
         self.url = self.start_server()
+        # Verdicts are written in the worker's name, or it would score their texts again.
+        self.version = eventually(lambda: read_mirror(self.engine).active).version
 
     def start(self, *arguments, **environment):
         log = self._folder / f"{arguments[0]}-{uuid.uuid4().hex[:6]}.log"
@@ -87,8 +91,9 @@ class Team:
             **fields,
         )
         assessment = Assessment(bool(spans), score, {4: score, 8: -0.5}, {4: bool(spans), 8: False}, None, spans, 1)
+        rules = rules_fingerprint(early_exit=True)
         scores = {} if delivery.error else {delivery.content_hash: assessment}
-        writes.write_batch(self.site.engine, "v1", [delivery], scores, keep_text)
+        writes.write_batch(self.site.engine, self.site.version, [delivery], scores, keep_text, rules=rules)
 
     def verdicts(self, *ids):
         """A person's verdict ends with a `!`."""
@@ -96,7 +101,7 @@ class Team:
         return " ".join(result.verdict + "!" * result.reviewed for result in results)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def site(tmp_path_factory, shared_postgres, migrated_template):
     name = f"test_{uuid.uuid4().hex}"
     execute(shared_postgres.url, f"CREATE DATABASE {name} TEMPLATE {migrated_template}")
@@ -116,23 +121,31 @@ def team(new_team):
 
 
 @pytest.fixture(scope="module")  # Playwright holds this thread's event loop, which other modules' tests need
-def browser():
+def window(site):
     chromium = shutil.which("chromium", path=f"{os.environ['PATH']}{os.pathsep}{sys.prefix}/servers/bin")
     if chromium is None:
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
         launched = playwright.chromium.launch(executable_path=chromium, args=flags)
-        yield launched
+        yield launched.new_page(base_url=site.url)  # one for all, as a new one takes longer than a test
         launched.close()
 
 
 @pytest.fixture
-def tab(browser, site):
-    """A script's error, or anything that the content security policy had to stop, fails the test."""
-    with browser.new_context(base_url=site.url) as context:
-        page, problems = context.new_page(), []
-        page.on("pageerror", lambda error: problems.append(error.message))
-        page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
-        yield page
-        assert problems == []
+def tab(window):
+    """Signed out. A script's error, or anything that the content security policy had to stop, fails the test."""
+    window.context.clear_cookies()
+    window.goto("about:blank")
+    window.set_viewport_size({"width": 1000, "height": 700})
+    problems = []
+    listeners = {
+        "pageerror": lambda error: problems.append(error.message),
+        "console": lambda line: "Content Security Policy" in line.text and problems.append(line.text),
+    }
+    for event, listener in listeners.items():
+        window.on(event, listener)
+    yield window
+    for event, listener in listeners.items():
+        window.remove_listener(event, listener)
+    assert problems == []

@@ -191,7 +191,7 @@ def test_try_it_scans_a_pasted_text_and_a_dropped_file(inbox, team):
     }"""
     inbox.evaluate(drop)
     click(inbox, "Scan")
-    expect(inbox.locator(".notice")).to_contain_text("The file as a whole is injected")
+    expect(inbox.locator(".done")).to_have_text("The file holds 2 documents: 1 clean, 1 injected, 0 errors.")
     assert sorted(inbox.locator("td .badge").all_inner_texts()) == ["clean", "injected"]
 
 

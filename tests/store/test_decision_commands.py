@@ -151,8 +151,16 @@ def test_forgetting_a_file_forgets_its_rows(store, run, redis_url):
         store.send(f"row{n}", f"text {n}", file=file, file_hash="0" * 64, reading="r", part=n, ends_file=n == 1)
     store.send("other", "text 0")
     assert len(run("verdicts", "--file", "rows.csv", "--json").splitlines()) == 2
+    with pytest.raises(NotStored, match="is a file of several documents"):
+        run("show", "rows.csv")
     assert run("forget", f"..{os.sep}{Path.cwd().name}{os.sep}rows.csv").endswith("rows.csv: 2 documents.\n")
     assert [json.loads(line)["id"] for line in run("verdicts", "--json").splitlines()] == ["other"]
+
+
+def test_forgetting_a_file_that_is_still_queued_bars_it_under_its_full_path(store, run, redis_url):
+    assert "it will be dropped" in run("forget", os.path.relpath(__file__))
+    store.send(__file__, "queued before")
+    assert store.answer(__file__) is None
 
 
 def test_show_names_the_namespace_that_has_the_id_but_only_to_those_who_may_see_it(store, run, engine):

@@ -1,3 +1,4 @@
+import os
 from typing import Annotated
 
 import typer
@@ -29,7 +30,11 @@ def forget(
     names = [Envelope(id=id, namespace=namespace).id for id in ids]  # refuse a bad one before any is removed
     engine, queue, actor = selecting.database(), Queue(Settings()), actor or selecting.login_name()
     for name in names:
-        removed = removal.forget(engine, queue, selecting.stored_id(engine, name, namespace), namespace, actor=actor)
+        stored = selecting.stored_id(engine, name, namespace)
+        removed = removal.forget(engine, queue, stored, namespace, actor=actor)
+        if not removed and os.path.isfile(name):  # noqa: PTH113  # it would be queued under its full path
+            for path in selecting.full_paths(name):
+                removal.forget(engine, queue, path, namespace, actor=actor)
         if removed > 1:
             print(escape(f"Forgot {name}: {removed:,} documents."))
         elif removed:

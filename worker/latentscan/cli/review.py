@@ -3,7 +3,6 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -96,7 +95,7 @@ def audit(
     found = decisions(selecting.database(), None if namespace is None else [namespace], before=until, limit=limit)
     for each in found:
         if as_json:
-            print(json.dumps(asdict(each) | {"decided_at": each.decided_at.isoformat()}))
+            print(json.dumps(each._asdict() | {"decided_at": each.decided_at.isoformat()}))
         else:
             what = " ".join(filter(None, (each.action, each.subject, each.detail, f"in {each.namespace}")))
             note = f": {each.note}" if each.note else ""

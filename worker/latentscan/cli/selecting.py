@@ -67,10 +67,20 @@ def login_name() -> str:
 
 
 def stored_id(engine: Engine, id: str, namespace: str) -> str:
-    """A file's id is its full path, which tables print relative to this folder. Either form names the document."""
+    """A file's id is its full path, which tables print relative to this folder. Either form names it."""
     from latentscan.store.lookups import namespaces_of
+    from latentscan.store.names import has_rows, is_document
 
-    holders = {name: namespaces_of(engine, name) for name in (id, os.path.abspath(id), str(Path.cwd() / id))}  # noqa: PTH100
-    here = [name for name, namespaces in holders.items() if namespace in namespaces]
-    elsewhere = [name for name, namespaces in holders.items() if namespaces]
-    return [*here, *elsewhere, id][0]
+    names = [id, *full_paths(id)]
+    for name in names:
+        if is_document(engine, name, namespace) or has_rows(engine, name, namespace):
+            return name
+    return next((name for name in names if namespaces_of(engine, name)), id)  # so that an error can say where it is
+
+
+def full_paths(id: str) -> list[str]:
+    """The ids that `enqueue` may have given a file of this name, which may be gone by now."""
+    if "\0" in id or not id:
+        return []
+    paths = (str(Path(id).absolute()), os.path.realpath(id))
+    return [path for path in dict.fromkeys(paths) if path != id]

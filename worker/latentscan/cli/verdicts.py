@@ -17,6 +17,8 @@ from latentscan.cli.output import JsonOption, print_results
 from latentscan.service.wording import escape
 
 if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
     from latentscan.result import Result
 
 commands = typer.Typer()
@@ -75,7 +77,7 @@ def verdicts(
         source=source,
         metadata=selecting.metadata_pairs(metadata),
         kind=kind,
-        file=file and selecting.stored_id(engine, file, namespace or "default"),
+        file=file and _file_id(engine, file, namespace),
         since=since,
         until=until,
         min_score=min_score,
@@ -93,6 +95,13 @@ def verdicts(
         print_results(islice(results, rows), as_json=False)
         if list(results):
             print("More documents match. Raise --limit, or use --json or --csv for all.", file=sys.stderr)
+
+
+def _file_id(engine: Engine, file: str, namespace: str | None) -> str:
+    from latentscan.service.search import Filter, page
+
+    names = (file, *selecting.full_paths(file))
+    return next((name for name in names if page(engine, Filter(namespace=namespace, file=name), 1).results), file)
 
 
 def _print_csv(results: Iterable[Result]) -> None:

@@ -10,7 +10,6 @@ from latentscan.pages.asked import Asked
 from latentscan.pages.visit import SignedIn
 from latentscan.service import search
 from latentscan.store.audit import decisions
-from latentscan.store.lookups import by_id
 
 router = APIRouter()
 
@@ -24,8 +23,7 @@ class AskedDocuments(Asked):
 @router.get("/documents")
 def list_documents(visit: SignedIn, asked: Annotated[AskedDocuments, Query()]) -> Response:
     page = search.page(visit.engine, asked.filter_for(visit.key), ROWS_ON_A_PAGE, asked.cursor)
-    file = by_id(visit.engine, asked.file, asked.namespace) if asked.file and asked.namespace else None
-    return visit.show("documents.html", "/documents", asked=asked, page=page, file=file, namespaces=visit.namespaces())
+    return visit.show("documents.html", "/documents", asked=asked, page=page, namespaces=visit.namespaces())
 
 
 @router.get("/audit")

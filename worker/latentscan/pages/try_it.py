@@ -1,6 +1,7 @@
 """Scanning a pasted text or an uploaded file, as any producer would."""
 
 import hashlib
+from collections import Counter
 from typing import Any
 
 from fastapi import APIRouter
@@ -12,7 +13,7 @@ from latentscan.document import MAX_FILE_BYTES, Document, File, content_hash
 from latentscan.pages.rendering import document_link, link
 from latentscan.pages.visit import SentForm, SignedIn, written
 from latentscan.service.errors import InvalidRequest
-from latentscan.service.wording import SHORT_HASH
+from latentscan.service.wording import SHORT_HASH, counted
 
 router = APIRouter(prefix="/try")
 
@@ -38,7 +39,10 @@ async def scan(visit: SignedIn, form: SentForm) -> Response:
         results = await client.file_results(receipt) or results
     if len(results) == 1:
         return RedirectResponse(document_link(results[0]), 303)
-    return RedirectResponse(link("/documents", namespace=namespace, file=sent.id), 303)
+    counts = Counter(result.verdict for result in results)
+    summary = f"{counts['clean']:,} clean, {counts['injected']:,} injected, {counted(counts['error'], 'error')}"
+    rows = link("/documents", namespace=namespace, file=sent.id)
+    return visit.go_to(rows, f"The file holds {len(results):,} documents: {summary}.")
 
 
 async def _document_in(form: FormData, **fields: Any) -> Document | File:

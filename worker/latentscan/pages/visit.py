@@ -41,8 +41,11 @@ class Visit:
 
     def finish(self, form: FormData, message: str, undo: str | None = None) -> RedirectResponse:
         """Go back to the form's page, which says what was done. A post to `undo` takes it back."""
+        return self.go_to(own_address(form.get("back")), message, undo)
+
+    def go_to(self, address: str, message: str, undo: str | None = None) -> RedirectResponse:
         self.request.session["done"] = {"message": message, "undo": undo}
-        return RedirectResponse(own_address(form.get("back")), 303)
+        return RedirectResponse(address, 303)
 
     def namespaces(self) -> Sequence[str]:
         """To offer in a form."""

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 
 from sqlalchemy import Engine
 
 from latentscan.store.errors import StoreUnavailable
-from latentscan.store.feed import Change, changes
+from latentscan.store.feed import Change, changes, head
 from latentscan.store.listener import Listener
 
 __all__ = ["Change", "changes", "follow"]
@@ -26,27 +27,20 @@ def follow(
     on_outage: Callable[[StoreUnavailable], None] = lambda _: None,
 ) -> Iterator[Change]:
     """Every change after a number, then each new one, without end. An outage is reported once, and waited out."""
+    read = partial(changes, engine, since=since, namespace=namespace, namespaces=namespaces, limit=CHANGES_AT_ONCE)
     reachable = True
     while True:
         try:
             with Listener(engine) as listener:
                 while True:
-                    # Read a page whole, so that a slow consumer holds no transaction open.
-                    page = list(
-                        changes(
-                            engine,
-                            after,
-                            since=since,
-                            namespace=namespace,
-                            namespaces=namespaces,
-                            limit=CHANGES_AT_ONCE,
-                        )
-                    )
+                    last_before = head(engine)
+                    page = list(read(after))  # whole, so that a slow consumer holds no transaction open
                     reachable = True
                     for change in page:
                         yield change
                         after = change.change
                     if len(page) < CHANGES_AT_ONCE:
+                        after = max(after, last_before)  # or what the filters left out would be read again each time
                         listener.wait(LOOK_EVERY_S)
         except StoreUnavailable as error:
             if reachable:

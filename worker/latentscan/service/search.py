@@ -9,6 +9,7 @@ from latentscan.service.errors import Conflict
 from latentscan.store.errors import NotStored
 from latentscan.store.history import Record, record_of
 from latentscan.store.lookups import namespaces_of
+from latentscan.store.names import has_rows, is_document
 from latentscan.store.queries import Filter, Page, find, page
 
 __all__ = ["Filter", "Page", "Record", "find", "page", "record", "redacted_text"]
@@ -21,7 +22,13 @@ def record(
     try:
         return record_of(engine, id, namespace, hash_prefix)
     except NotStored as error:
-        holding = [each for each in namespaces_of(engine, id) if visible is None or each in visible]
+        if has_rows(engine, id, namespace):
+            error.args = (f"{id!r} is a file of several documents. List them by filtering verdicts on that file.",)
+            raise
+        if visible is None:
+            holding = namespaces_of(engine, id)
+        else:
+            holding = [each for each in visible if is_document(engine, id, each)]
         if holding and namespace not in holding:
             names = ", ".join(map(repr, holding))
             error.args = (f"No document {id!r} is stored in namespace {namespace!r}. That id is in: {names}.",)
