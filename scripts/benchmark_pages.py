@@ -11,10 +11,12 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
 import httpx
+import psutil
 from private_services import Services, private_services, wait_until
 from sqlalchemy import Engine, text
 
@@ -90,13 +92,23 @@ def submit(http: httpx.Client, address: str, **fields: str) -> None:
         answer.raise_for_status()
 
 
+def cpu_seconds() -> float:
+    """Of the server, Postgres and Redis together. Unlike the time on the clock, it holds on a busy machine."""
+    total = 0.0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
 def report(name: str, work: Callable[[], object], runs: int = RUNS) -> None:
-    seconds = []
+    seconds, cpu_before = [], cpu_seconds()
     for _ in range(runs):
         start = time.perf_counter()
         work()
         seconds.append(time.perf_counter() - start)
-    print(f"{name:<50}{1000 * statistics.median(seconds):>7,.0f} ms", flush=True)
+    cpu = (cpu_seconds() - cpu_before) / runs
+    print(f"{name:<40}{1000 * statistics.median(seconds):>8,.0f} ms (median){1000 * cpu:>8,.0f} ms of CPU", flush=True)
 
 
 def time_pages(http: httpx.Client, addresses: dict[str, str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from latentscan.result import Result, Span
@@ -81,13 +82,12 @@ def passages_of(record: Record, which: slice = slice(None), longest: int = PASSA
     return shown
 
 
-def layers_of(result: Result) -> dict[Question, list[Layer]]:
+def layers_of(result: Result) -> dict[str, list[Layer]]:
     """Each layer's score and vote, for each question that the bundle asked."""
-    asked: dict[Question, list[Layer]] = {}
-    for question, scores, votes in (
-        ("misplaced", result.layer_scores, result.votes),
-        ("harmful", result.harm_layer_scores, result.harm_votes),
-    ):
-        if scores:
-            asked[question] = [Layer(number, score, votes.get(number, False)) for number, score in scores.items()]
-    return asked
+    asked = {"misplaced": _layers(result.layer_scores, result.votes)}
+    asked["harmful"] = _layers(result.harm_layer_scores, result.harm_votes)
+    return {question: layers for question, layers in asked.items() if layers}
+
+
+def _layers(scores: Mapping[int, float], votes: Mapping[int, bool]) -> list[Layer]:
+    return [Layer(number, score, votes.get(number, False)) for number, score in scores.items()]

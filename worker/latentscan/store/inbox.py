@@ -128,7 +128,7 @@ def _unreviewed(wanted: Filter, within: str | None = None) -> Subquery:
 
 def _scores_at_least(lowest: float) -> ColumnElement[bool]:
     """By the highest passage, which is in the row itself. Passages with no hash have no score either."""
-    path = literal_column("'$[*] ? (@.score >= $lowest)'")
+    path = literal_column("'$[*] ? (@.score >= $lowest)'", Text)
     by_passage = func.jsonb_path_exists(documents.c.spans, path, func.jsonb_build_object("lowest", lowest))
     by_verdict = exists().where(_same_row(), text_verdicts.c.score >= lowest)
     return or_(by_passage, documents.c.passage_hash.is_(None) & by_verdict)
