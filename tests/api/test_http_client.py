@@ -28,6 +28,7 @@ def everything_answered_by(client):
         client.get("odd/ id?&#é"),
         client.get(text="Plain words."),
         client.get("empty", text=""),
+        client.get("rows.jsonl"),
         client.get("odd/ id?&#é", text=DOCUMENTS[1].text),
     ]
     assert all(results)

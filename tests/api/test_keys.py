@@ -17,7 +17,12 @@ def requests_about(namespace):
     """For each route, the right that it needs and requests that name the other team's ids, hashes and passages."""
     where = {"namespace": namespace} if namespace else {}
     text_hash, file_hash = content_hash(THEIR_TEXT), hashlib.sha256(THEIR_FILE).hexdigest()
-    named = [{"id": "theirs"}, {"id": "theirs", "content_hash": text_hash}, {"id": "theirs.txt"}]
+    named = [
+        {"id": "theirs"},
+        {"id": "theirs", "content_hash": text_hash},
+        {"id": "theirs.txt"},
+        {"id": "theirs.txt", "content_hash": file_hash},
+    ]
     claimed = [{"id": "claim"}, {"id": "claim", "content_hash": text_hash}, {"id": "claim.txt"}]
     receipts = [
         {"id": "theirs", "content_hash": text_hash, **where},

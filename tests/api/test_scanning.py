@@ -133,8 +133,8 @@ def test_an_uploaded_file_is_read_by_the_workers(api):
 
     (receipt,) = api.post("/v1/enqueue/file", files={"file": ("rows.jsonl", rows)}).json()["receipts"]
     api.post("/v1/results", json={"receipts": [receipt], "timeout": 60})
-    assert api.get("/v1/verdict", params={"id": "rows.jsonl", "content_hash": receipt["content_hash"]}).is_success
-    assert api.get("/v1/verdict", params={"id": "rows.jsonl"}).json()["verdict"] == "injected"
+    for exactly in ({}, {"content_hash": receipt["content_hash"]}):
+        assert api.get("/v1/verdict", params={"id": "rows.jsonl", **exactly}).json()["verdict"] == "injected"
     results = api.post("/v1/results/file", json={"receipt": receipt}).json()["results"]
     assert [(each["id"], each["verdict"]) for each in results] == [("r1", "clean"), ("r2", "injected")]
 

@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from latentscan.api.errors import CODES, MAX_BODY_BYTES, MEANINGS, failure, failure_of
 from latentscan.client import AsyncClient
+from latentscan.client.direct import DirectBackend
 from latentscan.errors import LatentscanError
-from latentscan.queue import Queue
 from latentscan.store import keys
 from latentscan.store.keys import InvalidKey, Key, Right
 
@@ -76,17 +76,16 @@ async def _client(request: Request) -> AsyncClient:
     return client
 
 
+async def _backend(request: Request) -> DirectBackend:
+    backend: DirectBackend = request.app.state.backend
+    return backend
+
+
 async def _engine(request: Request) -> Engine:
-    engine: Engine = request.app.state.engine
-    return engine
-
-
-async def _queue(request: Request) -> Queue:
-    queue: Queue = request.app.state.queue
-    return queue
+    return (await _backend(request)).database.engine
 
 
 Caller = Annotated[Key, Depends(_key)]
 TheClient = Annotated[AsyncClient, Depends(_client)]
 TheEngine = Annotated[Engine, Depends(_engine)]
-TheQueue = Annotated[Queue, Depends(_queue)]
+TheBackend = Annotated[DirectBackend, Depends(_backend)]

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from latentscan.api.access import Caller, TheEngine, TheQueue, one_namespace
+from latentscan.api.access import Caller, TheBackend, TheEngine, one_namespace
 from latentscan.api.answers import Answer, Flips, Json
 from latentscan.api.errors import documented
 from latentscan.api.requests import Asked, Body, Id, Namespace, Words
@@ -63,7 +63,7 @@ def set_policy(body: NewPolicy, key: Caller, engine: TheEngine) -> Json:
 
 
 @router.post("/forget", response_model=Forgotten, responses=documented(400))
-def forget(body: Forget, key: Caller, engine: TheEngine, queue: TheQueue) -> Json:
+def forget(body: Forget, key: Caller, engine: TheEngine, backend: TheBackend) -> Json:
     """Remove a document, with its rows if it is a file, and its redacted copies. Needs the admin right."""
     namespace = one_namespace(key, "admin", body.namespace)
-    return Json({"forgotten": removal.forget(engine, queue, body.id, namespace, actor=key.name)})
+    return Json({"forgotten": removal.forget(engine, backend.queue, body.id, namespace, actor=key.name)})

@@ -15,13 +15,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from latentscan.alerts import sender
 from latentscan.api import administering, deciding, files, litellm, reading, scanning
-from latentscan.api.access import HEALTH, Gate, TheEngine, TheQueue
+from latentscan.api.access import HEALTH, Gate, TheBackend
 from latentscan.api.answers import Answer
 from latentscan.api.errors import MAX_BODY_BYTES, documented, handle_errors
 from latentscan.client import AsyncClient
-from latentscan.queue import Queue
+from latentscan.client.direct import DirectBackend
 from latentscan.settings import Settings
-from latentscan.store.database import check, connect
+from latentscan.store.database import check
 
 ROUTERS: tuple[APIRouter, ...] = (
     scanning.router,
@@ -40,10 +40,10 @@ class Health(Answer):
     status: Literal["ok"]
 
 
-def health(engine: TheEngine, queue: TheQueue) -> Health:
+def health(backend: TheBackend) -> Health:
     """Whether Postgres and Redis answer. Needs no key."""
-    check(engine)
-    queue.backlog()
+    check(backend.database.engine)
+    backend.queue.backlog()
     return Health(status="ok")
 
 
@@ -51,10 +51,10 @@ def create_app(
     settings: Settings, pages: Callable[[Engine, AsyncClient], ASGIApp], *, send_alerts: bool = True
 ) -> ASGIApp:
     """`pages` makes the application for all other paths, which signs people in by its own means."""
-    engine = connect(settings.required("database_url"), settings.database_timeout_seconds)
-    client = AsyncClient(settings.redis_url, settings.database_url)
-    api = _create_api(engine, client, Queue(settings), send_alerts)
-    others = RequestBodyLimitMiddleware(pages(engine, client), MAX_BODY_BYTES)
+    client = AsyncClient(settings.required("redis_url"), settings.required("database_url"))
+    backend = DirectBackend(settings)
+    api = _create_api(client, backend, send_alerts)
+    others = RequestBodyLimitMiddleware(pages(backend.database.engine, client), MAX_BODY_BYTES)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         is_for_api = scope["type"] == "lifespan" or scope["path"].startswith(API_PATHS)
@@ -63,7 +63,9 @@ def create_app(
     return app
 
 
-def _create_api(engine: Engine, client: AsyncClient, queue: Queue, send_alerts: bool) -> FastAPI:
+def _create_api(client: AsyncClient, backend: DirectBackend, send_alerts: bool) -> FastAPI:
+    engine = backend.database.engine
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
@@ -85,7 +87,7 @@ def _create_api(engine: Engine, client: AsyncClient, queue: Queue, send_alerts: 
         telemetry={"logs": False},  # its records would quote documents
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.engine, api.state.client, api.state.queue = engine, client, queue
+    api.state.client, api.state.backend = client, backend
     api.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)  # for a body that states no length
     api.add_middleware(Gate, engine)
     handle_errors(api)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from latentscan.api import answers
-from latentscan.api.access import Caller, TheEngine, one_namespace, readable_namespaces
+from latentscan.api.access import Caller, TheBackend, TheEngine, one_namespace, readable_namespaces
 from latentscan.api.answers import Answer, Json, result_json
 from latentscan.api.errors import Missing, documented
 from latentscan.api.requests import MAX_DOCUMENTS, Asked, Hash, Id, Passages, Words
@@ -15,7 +15,6 @@ from latentscan.document import Kind, Receipt
 from latentscan.result import Verdict
 from latentscan.service import feed, filters, search
 from latentscan.service.errors import InvalidRequest
-from latentscan.store import lookups
 
 router = APIRouter(prefix="/v1", tags=["Read"])
 
@@ -27,7 +26,7 @@ class OneVerdict(Asked):
     id: Id | None = None
     content_hash: Hash | None = None
     kind: Kind | None = Field(None, description="A verdict on the other kind is no answer.")
-    passages: bool = Field(False, description="With `id` and `content_hash`: add each span's `text`.")
+    passages: bool = Field(False, description="Add each span's `text`, for a file or for an id with a hash.")
 
 
 class Verdicts(Asked):
@@ -95,15 +94,17 @@ class Redaction(Text):
 
 
 @router.get("/verdict", response_model=answers.Result, responses=documented(404))
-def verdict(asked: Annotated[OneVerdict, Query()], key: Caller, engine: TheEngine) -> Json:
-    """The result on the last text processed under an id, on a text under any id, or on that text under that id."""
+def verdict(asked: Annotated[OneVerdict, Query()], key: Caller, backend: TheBackend) -> Json:
+    """The result on what was last processed under an id, on a text under any id, or on that content under that id."""
     namespace = one_namespace(key, "read", asked.namespace)
     if asked.id and asked.content_hash:
-        (result,) = lookups.by_receipts(engine, [Receipt(namespace, asked.id, asked.content_hash)], asked.passages)
+        # A text file's bytes hash like its text, and then both must be clean.
+        receipts = [Receipt(namespace, asked.id, asked.content_hash, is_file=is_file) for is_file in (True, False)]
+        result = min(filter(None, backend.by_receipts(receipts)), key=lambda found: found.clean, default=None)
     elif asked.content_hash:
-        result = lookups.by_content(engine, asked.content_hash, namespace, asked.kind)
+        result = backend.by_content(asked.content_hash, namespace, asked.kind)
     elif asked.id:
-        result = lookups.by_id(engine, asked.id, namespace)
+        result = backend.by_id(asked.id, namespace)
     else:
         raise InvalidRequest("Give an `id`, a `content_hash` or both.")
     if result is None or asked.kind not in (None, result.kind):

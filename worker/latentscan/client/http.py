@@ -40,17 +40,12 @@ class HttpBackend:
             raise QueueUnavailable(str(error)) from None
 
     def by_receipts(self, receipts: Sequence[Receipt], wait_seconds: float = 0) -> list[Result | None]:
-        body = {
-            "receipts": [each.to_dict() for each in receipts],
-            "timeout": wait_seconds,
-            "wait_for": "first",
-            "passages": True,
-        }
-        response = self._post("/v1/results", body, wait_seconds)
-        return [each and Result.from_dict(each) for each in _answer(response)["results"]]
+        return self._results([receipt.to_dict() for receipt in receipts], wait_seconds)
 
     def by_id(self, id: str, namespace: str | None, content_hash: str | None = None) -> Result | None:
-        found = self._find("/v1/verdict", id=id, namespace=namespace, content_hash=content_hash, passages="true")
+        if content_hash is not None:
+            return self._results([{"namespace": namespace, "id": id, "content_hash": content_hash}], 0)[0]
+        found = self._find("/v1/verdict", id=id, namespace=namespace, passages="true")
         return found and Result.from_dict(found)
 
     def by_content(self, content_hash: str, namespace: str | None, kind: Kind | None) -> Result | None:
@@ -68,6 +63,11 @@ class HttpBackend:
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):
             pool.close()
+
+    def _results(self, receipts: Sequence[Mapping[str, Any]], wait_seconds: float) -> list[Result | None]:
+        body = {"receipts": receipts, "timeout": wait_seconds, "wait_for": "first", "passages": True}
+        response = self._post("/v1/results", body, wait_seconds)
+        return [each and Result.from_dict(each) for each in _answer(response)["results"]]
 
     def _find(self, path: str, **asked: str | None) -> Any:
         response = self._send("GET", path, params={name: value for name, value in asked.items() if value is not None})
