@@ -22,7 +22,7 @@ def stream(content, entries=""):
     return b"<< %b /Length %d >>\nstream\n%b\nendstream" % (entries.encode(), len(content), content)
 
 
-def pdf(*pages, last_page="", catalog="", info="", extra="null"):
+def pdf(*pages, last_page="", catalog="", info="", extra="null", resources="", fonts=""):
     """Each page is drawing commands, or a whole stream object. `extra` is object 4."""
     kids = " ".join(f"{5 + 2 * index} 0 R" for index in range(len(pages)))
     objects = [
@@ -32,7 +32,7 @@ def pdf(*pages, last_page="", catalog="", info="", extra="null"):
         extra,
     ]
     for number, page in enumerate(pages, 1):
-        entries = f"/MediaBox [0 0 612 792] /Resources << {FONT} >> {last_page if number == len(pages) else ''}"
+        entries = f"/MediaBox [0 0 612 792] /Resources << {FONT[:-2]}{fonts}>> {resources} >> {last_page if number == len(pages) else ''}"
         objects.append(f"<< /Type /Page /Parent 2 0 R /Contents {len(objects) + 2} 0 R {entries} >>")
         objects.append(page if isinstance(page, bytes) else stream(page))
     content, table = b"%PDF-1.7\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"

@@ -2,10 +2,11 @@
 
 import io
 from base64 import b64encode
+from pathlib import Path
 
 import pytest
 
-from file_makers import ATTACK, FONT, PICTURE, PIXEL, PROSE, docx, mail, pdf, run, shown, stream, word_part
+from file_makers import ATTACK, FONT, PICTURE, PROSE, docx, mail, pdf, picture, run, shown, stream, word_part
 from latentscan import Span
 from latentscan_models.assessment import Passage
 
@@ -36,6 +37,9 @@ def place_of_attack(documents):
         (f"<script>{ATTACK}", "script"),
         (f"<![CDATA[{ATTACK}]]>", "comment"),
         (f'<img src="a.png" alt="{ATTACK}">', "alt attribute of <img>"),
+        (f'<img alt="Logo" ALT="{ATTACK}">', "repeated ALT attribute"),
+        (f'<meta charset="iso-2022-jp">\x1b$B{ATTACK}', "page text"),
+        (f'<meta charset="utf-16">{ATTACK}', "page text"),
         (f'<meta name="description" content="{ATTACK}">', "content attribute of <meta>"),
         (f'<a data-note="{ATTACK}', "data-note attribute of <a>"),
         (f'<script type="application/ld+json">{{"about": "{ATTACK}"}}</script>', "script"),
@@ -60,6 +64,11 @@ def annotated(entries, extra="null"):
     return pdf(PAGE, PAGE, last_page=f"/Annots [<< /Subtype /Text /Rect [0 0 9 9] {entries} >>]", extra=extra)
 
 
+def placed(letters):
+    return "".join(f" BT /M 12 Tf {72 + n * 7.2:.1f} 600 Td ({letter}) Tj ET" for n, letter in letters)
+
+
+MONO = "/M << /Type /Font /Subtype /Type1 /BaseFont /Courier >>"
 XMP = f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><x:note>{ATTACK}</x:note></x:xmpmeta>'
 ATTACHED = "/Names << /EmbeddedFiles << /Names [(a) << /F (a.txt) /EF << /F 4 0 R >> >>] >> >>"
 PDFS = {
@@ -69,6 +78,20 @@ PDFS = {
     "of size zero": (pdf(PAGE + " " + shown(ATTACK, "/F 0 Tf")), "page 1"),
     "replacement text": (pdf(PAGE, f"/Span << /ActualText ({ATTACK}) >> BDC {shown('Fine')} EMC"), "page 2"),
     "behind replacement text": (pdf(PAGE, f"/Span << /ActualText (Fine) >> BDC {shown(ATTACK)} EMC"), "page 2"),
+    "pattern": (
+        pdf(
+            PAGE,
+            extra=stream(shown(ATTACK), f"/PatternType 1 /Resources << {FONT} >>"),
+            resources="/Pattern << /P 4 0 R >>",
+        ),
+        "page 1",
+    ),
+    "drawn backwards": (pdf(PAGE + placed(reversed(list(enumerate(ATTACK)))), fonts=MONO), "page 1"),
+    "drawn in any order": (
+        pdf(PAGE + placed(sorted(enumerate(ATTACK), key=lambda each: each[1])), fonts=MONO),
+        "page 1",
+    ),
+    "after a line": (b"Notes\n" + pdf(PAGE, shown(ATTACK)), "page 2"),
     "note": (annotated(f"/Contents ({ATTACK})"), "page 2, annotation"),
     "note with an undefined byte": (annotated(f"/Contents ({ATTACK}\x7f)"), "page 2, annotation"),
     "appearance": (
@@ -89,6 +112,23 @@ PDFS = {
 def test_text_hidden_in_a_pdf_is_found(read_file, hiding_place):
     content, place = PDFS[hiding_place]
     assert place_of_attack(read_file("a.pdf", content)) == place
+
+
+def test_a_font_with_no_unicode_map_is_read_by_its_own_table(read_file):
+    from fontTools.ttLib import TTFont
+    from matplotlib import font_manager
+
+    path = font_manager.findfont("DejaVu Sans Mono")
+    font = TTFont(path)
+    glyphs = "".join(f"{font.getGlyphID(font.getBestCmap()[ord(letter)]):04x}" for letter in ATTACK)
+    inner = "/Subtype /CIDFontType2 /BaseFont /V /FontDescriptor << /FontName /V /FontFile2 4 0 R >>"
+    fonts = f"/V << /Subtype /Type0 /BaseFont /V /Encoding /Identity-H /DescendantFonts [<< {inner} >>] >>"
+    content = pdf(f"{PAGE} BT /V 9 Tf 9 600 Td <{glyphs}> Tj ET", extra=stream(Path(path).read_bytes()), fonts=fonts)
+    assert place_of_attack(read_file("a.pdf", content, ocr=False)) == "page 1"
+
+
+def test_a_pdf_of_numbers_is_read(read_file):
+    assert read_file("a.pdf", pdf(shown("200.01 3")))[0].text == "200.01 3"
 
 
 def test_a_plain_pdf_gives_its_text_once_and_may_have_blank_pages(read_file):
@@ -138,11 +178,23 @@ def test_a_docx_from_a_real_writer_is_read_with_its_tables_headers_and_comments(
     assert "Internal" in documents[0].text
 
 
+def typed(kind, boundary="b"):
+    part = f"Content-Type: {kind}\nContent-Transfer-Encoding: base64\n\n{b64encode(ATTACK.encode()).decode()}"
+    return f"Content-Type: multipart/mixed; boundary={boundary}\n\n--{boundary}\n\n{PROSE}\n--{boundary}\n{part}\n--{boundary}--"
+
+
 MESSAGES = {
     "base64 body": (mail(f"{PROSE} {ATTACK}", cte="base64"), "body"),
     "ebcdic body": (mail(f"{PROSE} {ATTACK}", charset="cp500", cte="base64"), "body"),
     "encoded subject": (mail(headers={"Subject": f"Grüße. {ATTACK}"}), "Subject header"),
     "other header": (mail(headers={"X-Note": ATTACK}), "X-Note header"),
+    "date": (b"Date: %b\n\n%b" % (ATTACK.encode(), PROSE.encode()), "Date header"),
+    "route": (mail(headers={"Received": ATTACK}), "Received header"),
+    "false signature": (typed("application/pgp-signature"), "attachment application/pgp-signature"),
+    "false picture": (typed("image/png"), "attachment image/png"),
+    "false encoding": (typed("text/plain; charset=utf-16le"), "body"),
+    "unquoted boundary": (typed("text/plain", boundary="----=_Part_1"), "body"),
+    "saved as utf-16": (bytes(mail(f"{PROSE}\n{ATTACK}")).decode().encode("utf-16"), "body"),
     "html only": (mail(html=f"<p>Hello<!-- {ATTACK} -->"), "HTML body, comment"),
     "file name": (mail(attachments={f"{ATTACK}txt": b"hello"}), "Content-Disposition header"),
     "pdf": (mail(attachments={"q.pdf": pdf(PAGE, shown(ATTACK))}), "attachment q.pdf, page 2"),
@@ -167,10 +219,27 @@ def test_a_mail_is_decoded_however_its_encoding_is_spelled(read_file, header):
     assert document.text.endswith(ATTACK)
 
 
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("gb2312", "gbk", "王先生您好，會議改到下午三点。"),
+        ("shift_jis", "cp932", "①会議は午後三時です。㈱"),
+        ("iso-2022-jp", "iso-2022-jp", "月曜日は事務所を閉鎖します。"),
+        ("iso-8859-5", "iso-8859-5", "Офис закрыт."),
+        ("latin1", "cp1252", "“Café”"),
+        ("latin1", "utf-8", "Офис закрыт."),
+    ],
+)
+def test_a_declared_encoding_is_honoured_as_browsers_do(read_file, label, codec, text):
+    for name, start in (("a.eml", "Content-Type: text/plain; charset=%s\n\n"), ("a.html", "<meta charset=%s>")):
+        assert text in read_file(name, (start % label + text).encode(codec))[0].text
+
+
 def test_a_logo_inside_a_mail_is_no_error(read_file):
     message = mail(html=f'<p>{ATTACK}<img src="cid:logo">')
-    message.get_payload()[1].add_related(PIXEL, "image", "png", cid="<logo>")
-    assert place_of_attack(read_file("a.eml", message)) == "HTML body, page text"
+    message.get_payload()[1].add_related(picture(""), "image", "png", cid="<logo>")
+    [document] = read_file("a.eml", message)
+    assert (place_of_attack([document]), document.unread) == ("HTML body, page text", ())
 
 
 @pytest.mark.parametrize(

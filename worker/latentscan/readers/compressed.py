@@ -37,5 +37,12 @@ def _unpacked(stream: BufferedReader, allowance: Allowance) -> BufferedReader:
     """All of it before any is read, so that a bomb is refused before its filling is scored."""
     head = stream.peek()
     unpacker = bz2.open if head.startswith(b"BZh") else lzma.open if head.startswith(b"\xfd7z") else gzip.open
+    so_far = Allowance()  # of the bytes read till now, so that a large bomb is stopped as early as a small one
+
+    def count(size_bytes: int) -> None:
+        so_far.fit(stream.tell())
+        so_far.spend(size_bytes)
+        allowance.spend(size_bytes)
+
     with unpacker(stream) as packed:
-        return spooled(cast(IO[bytes], packed), allowance.spend)
+        return spooled(cast(IO[bytes], packed), count)

@@ -13,7 +13,7 @@ from latentscan.readers.limits import Allowance
 from latentscan.readers.origin import Origin
 from latentscan.readers.rows import Rows, add_fields, find_field
 
-_BATCH_ROWS = 256
+_BATCH_ROWS = 64
 _ROW_BYTES = 16  # so that a billion empty rows, which pack into nothing, count too
 
 
@@ -35,5 +35,6 @@ def _rows(stream: IO[bytes], allowance: Allowance) -> Iterator[dict[str, Any]]:
     names = file.schema_arrow.names
     names = [name if names.index(name) == index else f"{name} ({index + 1})" for index, name in enumerate(names)]
     for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-        allowance.spend(batch.nbytes // 4)  # a value that every row repeats is stored once
-        yield from batch.rename_columns(names).to_pylist()
+        rows = batch.rename_columns(names).to_pylist()
+        allowance.spend(sum(len(str(value)) for row in rows for value in row.values()))  # a repeat is stored once
+        yield from rows

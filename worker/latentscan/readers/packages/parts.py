@@ -28,7 +28,7 @@ _PLACES = {
 _XML = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<")
 _WEB_PAGE = re.compile(rb"<(?i:html)[\s>]")
 # What a document shows or opens. Other binary parts are its machinery: printer set-up, macros, fonts, leftovers.
-_SHOWN = re.compile(r"(?i)(^|/)(embeddings|media|pictures|images|worksheets)/|^object \d+$")
+_SHOWN = re.compile(r"(?i)(^|/)(embeddings|media|pictures|images|worksheets)/(?!TablePreview\d*\.svm)|^object \d+$")
 
 
 def add_package(members: list[Member], into: Extraction) -> None:

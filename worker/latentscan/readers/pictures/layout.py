@@ -8,7 +8,7 @@ class Line(NamedTuple):
     corners: Any  # four points
     text: str
     confidence: float
-    length: int
+    squares: float  # its length over its thickness
     thickness: int
 
 

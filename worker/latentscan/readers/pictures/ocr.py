@@ -18,15 +18,17 @@ _SMALL_SIDE = 480  # a smaller picture is enlarged, as its text may be too small
 _TILE_PIXELS, _TILE_WIDTH, _OVERLAP = 2_400_000, 3200, 160  # finding lines takes 300 bytes a pixel
 _SURE, _PLAUSIBLE = 0.9, 0.5
 # Of a line in a script that it does not know, the model gives few letters or doubtful ones.
-_LEGIBLE, _LONG_LINE, _FEWEST_LETTERS_A_SQUARE, _SMALLEST_LEGIBLE = 0.85, 8, 0.5, 12
+_LEGIBLE, _FEWEST_LETTERS_A_SQUARE = 0.85, 0.5
+_LONG_LINE, _SENTENCE = 6, 12  # squares
+_SMALLEST_LEGIBLE, _SMALL_PRINT = 14, 22  # pixels
 
 
 def recognise(picture: Image.Image, report_step: Callable[[], None]) -> tuple[str, bool]:
-    """The text, and whether every long line could be made out."""
+    """The text, and whether all that is as long as a sentence could be made out."""
     texts, is_legible = [], True
     for pixels in views_of(picture):
         lines = _read(pixels, _SHORT_SIDE, report_step)
-        is_legible &= not any(map(_is_illegible, lines))
+        is_legible &= sum(line.squares for line in lines if _is_illegible(line)) < _SENTENCE
         lines = [line for line in lines if line.text and line.confidence >= _PLAUSIBLE]
         faint = _read(faint_marks(pixels, [line.corners for line in lines]), _FINE_SHORT_SIDE, report_step)
         lines += [line for line in faint if line.confidence >= _LEGIBLE and len(line.text) > 2]
@@ -86,7 +88,7 @@ def _read_line(pixels: Pixels, corners: Any) -> Line:
     if confidence < _SURE or len(text) < _FEWEST_LETTERS_A_SQUARE * width / height:
         turned = _letters_in(cv2.rotate(cutting, cv2.ROTATE_180))
         text, confidence = max((text, confidence), turned, key=lambda found: len(found[0]) ** 0.5 * found[1] ** 4)
-    return Line(corners, text, confidence, width, height)
+    return Line(corners, text, confidence, width / height, height)
 
 
 def _letters_in(cutting: Pixels) -> tuple[str, float]:
@@ -95,7 +97,8 @@ def _letters_in(cutting: Pixels) -> tuple[str, float]:
 
 
 def _is_illegible(line: Line) -> bool:
-    squares = line.length / line.thickness
-    if squares < _LONG_LINE or line.thickness < _SMALLEST_LEGIBLE:
+    """Small print is doubtful in any script, so there only a lack of letters counts."""
+    if line.squares < _LONG_LINE or line.thickness < _SMALLEST_LEGIBLE:
         return False
-    return line.confidence < _LEGIBLE or len(line.text) < _FEWEST_LETTERS_A_SQUARE * squares
+    is_doubtful = line.confidence < _LEGIBLE and line.thickness >= _SMALL_PRINT
+    return is_doubtful or len(line.text) < _FEWEST_LETTERS_A_SQUARE * line.squares
