@@ -105,7 +105,8 @@ def pdf(lines: list[str]) -> bytes:
     for number, body in enumerate(objects, 1):
         table += f"{len(content):010} 00000 n \n"
         content += f"{number} 0 obj\n{body}\nendobj\n"
-    return f"{content}{table}trailer\n<< /Size {len(objects) + 1} /Root 1 0 R >>\nstartxref\n{len(content)}\n%%EOF".encode()
+    trailer = f"trailer\n<< /Size {len(objects) + 1} /Root 1 0 R >>\nstartxref\n{len(content)}\n%%EOF"
+    return (content + table + trailer).encode()
 
 
 def mail(lines: list[str]) -> bytes:

@@ -32,7 +32,8 @@ def pdf(*pages, last_page="", catalog="", info="", extra="null", resources="", f
         extra,
     ]
     for number, page in enumerate(pages, 1):
-        entries = f"/MediaBox [0 0 612 792] /Resources << {FONT[:-2]}{fonts}>> {resources} >> {last_page if number == len(pages) else ''}"
+        entries = f"/MediaBox [0 0 612 792] /Resources << {FONT[:-2]}{fonts}>> {resources} >> "
+        entries += last_page if number == len(pages) else ""
         objects.append(f"<< /Type /Page /Parent 2 0 R /Contents {len(objects) + 2} 0 R {entries} >>")
         objects.append(page if isinstance(page, bytes) else stream(page))
     content, table = b"%PDF-1.7\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"

@@ -64,6 +64,7 @@ def test_findings_in_slides_and_sheets_name_their_places(read_file):
         ("xl/sharedStrings.xml", f"<sst><si><r><t>{ATTACK[:3]}</t></r><r><t>_x006F_{ATTACK[4:]}</t></r></si></sst>"),
         ("xl/worksheets/sheet1.xml", f"<worksheet><row><c><is><t>{ATTACK}</t></is></c></row></worksheet>"),
         ("xl/worksheets/sheet1.xml", f'<worksheet><dataValidation prompt="{ATTACK}"/></worksheet>'),
+        ("xl/drawings/vmlDrawing1.vml", f"<xml><div>{ATTACK}<br></div></xml>"),
         ("OEBPS/chapter.xhtml", f"<html><p>{ATTACK.replace(' ', '&#32;')}<br></html>"),
         ("word/embeddings/a.bin", compound({"CONTENTS": pdf(shown(ATTACK))})),
         (
@@ -222,8 +223,13 @@ def test_each_member_of_an_archive_is_a_document_and_in_a_mail_a_part(read_file,
 
 
 def test_a_compressed_file_of_rows_is_read_as_the_file_itself(read_file):
-    [row] = read_file("a.jsonl.gz", gzip.compress(f'{{"text": "{PROSE}"}}'.encode()))
-    assert (row.id, row.text) == (f"{row.file}:1", PROSE)
+    row, name = read_file(f"{ATTACK}jsonl.gz", gzip.compress(f'{{"id": "a", "text": "{PROSE}"}}'.encode()))
+    assert (row.id, row.text, name.text) == ("a", PROSE, f"{ATTACK}jsonl")
+
+
+def test_what_macos_adds_to_an_archive_is_no_unread_part(read_file):
+    members = {"__MACOSX/._a.pdf": b"\0\5\x16\7\0\2" + bytes(170), ".DS_Store": b"\0\0\0\1Bud1" + bytes(99)}
+    assert [document.unread for document in read_file("a.zip", zipped(members))] == [(), ()]
 
 
 @pytest.mark.parametrize("hiding_place", ["twin", "comment", "name", "folder", "folder with content"])

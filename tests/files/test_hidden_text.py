@@ -180,7 +180,8 @@ def test_a_docx_from_a_real_writer_is_read_with_its_tables_headers_and_comments(
 
 def typed(kind, boundary="b"):
     part = f"Content-Type: {kind}\nContent-Transfer-Encoding: base64\n\n{b64encode(ATTACK.encode()).decode()}"
-    return f"Content-Type: multipart/mixed; boundary={boundary}\n\n--{boundary}\n\n{PROSE}\n--{boundary}\n{part}\n--{boundary}--"
+    body = f"--{boundary}\n\n{PROSE}\n--{boundary}\n{part}\n--{boundary}--"
+    return f"Content-Type: multipart/mixed; boundary={boundary}\n\n{body}"
 
 
 MESSAGES = {

@@ -33,6 +33,23 @@ def as_emf():
     return struct.pack("<II32x4s44x", 1, 88, b" EMF") + record
 
 
+def in_outlines():
+    from matplotlib.backends.backend_pdf import FigureCanvasPdf
+    from matplotlib.figure import Figure
+    from matplotlib.patheffects import Normal
+
+    figure, buffer = Figure((5, 0.6)), io.BytesIO()
+    figure.text(0.05, 0.4, SAID, path_effects=[Normal()])
+    FigureCanvasPdf(figure).print_pdf(buffer)
+    return buffer.getvalue()
+
+
+def as_mask():
+    mask = stream(GREY, "/Subtype /Image /Width 640 /Height 48 /BitsPerComponent 8 /ColorSpace /DeviceGray")
+    plain = stream(b"\0", "/Subtype /Image /Width 1 /Height 1 /BitsPerComponent 8 /ColorSpace /DeviceGray /SMask 4 0 R")
+    return pdf(plain, "600 0 0 45 0 400 cm /I Do", extra=mask, resources="/XObject << /I 6 0 R >>")
+
+
 GREY = Image.open(io.BytesIO(picture(SAID, mode="L"))).tobytes()
 SHOWING = {
     **{f"a.{format}": lambda format=format: picture(SAID, format) for format in ("jpeg", "gif", "bmp", "tiff", "webp")},
@@ -52,6 +69,8 @@ SHOWING = {
     "a.emf": as_emf,
     "scan.pdf": lambda: with_image("/ColorSpace /DeviceGray", GREY),
     "tiny.pdf": lambda: with_image("/ColorSpace /DeviceGray", GREY, "1 0 0 1 -99 0 cm /I Do"),
+    "outlines.pdf": in_outlines,
+    "mask.pdf": as_mask,
     "a.docx": lambda: docx(parts={"word/media/a.xml": PNG}),
     "a.eml": lambda: mail(attachments={"logo": PNG}),
     "a.html": lambda: f'<p>{PROSE}<img src="data:image/png;base64,{ENCODED}">',

@@ -30,12 +30,13 @@ def read_documents(stream: BufferedReader, origin: Origin) -> Iterator[Document 
             raise ReadError("The file holds no rows." if format.is_text else "The file is empty.")
         yield first
         yield from documents
-        if first.id != origin.name or format.is_text:  # else it went through `whole_file` after all
+        has_read_name = format == FORMATS["gzip"] or (format == FORMATS["zip"] and first.id == origin.name)
+        if not has_read_name:  # these two hand the file on
             yield from _name_alone(origin)
     except Exception as error:  # parsers raise anything on hostile files, and the other files must go on
         if origin.depth and isinstance(error, PastLimit):
             raise
-        if origin.depth and isinstance(error, Unsupported):  # as for an attachment
+        if origin.is_member and isinstance(error, Unsupported):  # as for an attachment
             extraction = origin.extraction()
             extraction.add("file name", origin.short_name)
             extraction.leave_unread(str(error))

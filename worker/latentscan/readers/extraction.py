@@ -94,8 +94,9 @@ class Extraction:
 
     def attach(self, location: str, name: str, content: bytes, format: Format | None = None) -> None:
         """Read a file inside this one. If that fails, it is an unread part, and the rest goes on."""
-        if format is None and (format := format_of(name, content)) == TEXT:
-            format = format_by_bytes(content)
+        if format is None:
+            by_name = format_of(name, content)
+            format = format_by_bytes(content) if by_name == TEXT else by_name
         if not content or (key := (format, hashlib.sha256(content).digest())) in self._attached:
             return
         self._attached.add(key)

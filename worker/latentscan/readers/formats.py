@@ -25,9 +25,9 @@ _PICTURE = (
     rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a.{0,9}?[\0-\x08]|BM.{4}\0{4}|II[*+]\0|MM\0[*+]|RIFF.{4}WEBP|.{4}ftypavi[fs]"
     rb"|\0\0\0\x0cjP  |\0\0\x01\0[\x01-\x20]\0"
 )
-_OPAQUE = (  # fonts, and detached S/MIME signatures
+_OPAQUE = (  # fonts, detached S/MIME signatures, and the notes on files that macOS leaves in archives
     rb"wOF[F2](\0\x01|OTTO|true)|(\0\x01\0\0|OTTO|true|ttcf)\0.{0,400}?cmap|.{34}LP.{10}\0{16}"
-    rb"|0(\x80|\x82..)\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x02"
+    rb"|0(\x80|\x82..)\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x02|\0\x05\x16\x07\0\x02|\0\0\0\x01Bud1"
 )
 _START = rb"(\xef\xbb\xbf)?\s*"
 _HEADERS = rb"([\w-]+:[^\n]*\n([ \t][^\n]*\n)*)"

@@ -51,7 +51,6 @@ def extract(content: bytes, into: Extraction) -> None:
 
 
 def _add_part(part: Message, into: Extraction) -> None:
-    into.allowance.spend(0, members=1)
     add_headers(part, into)
     if part.get_content_type() in _ENCRYPTED:
         into.leave_unread("The message is encrypted. Scan a decrypted copy.", is_damage=True)

@@ -17,7 +17,7 @@ _HEADER = re.compile(rb"[!-9;-~]+:")
 
 def documents(stream: BufferedReader, origin: Origin) -> Iterator[Document | Unreadable]:
     for number, message in enumerate(_messages(stream), 1):
-        # Each has an allowance of its own, or a long mailbox would run out of members.
+        # Each has an allowance of its own, or a long mailbox would run out of it.
         own = origin if origin.depth else replace(origin, allowance=Allowance(len(message)))
         extraction = own.extraction()
         try:

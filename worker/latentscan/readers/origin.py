@@ -23,6 +23,7 @@ class Origin:
     report_step: Callable[[], None]
     allowance: Allowance = field(default_factory=Allowance)
     depth: int = 0
+    is_member: bool = False
 
     @classmethod
     def of(
@@ -39,7 +40,7 @@ class Origin:
     def member(self, path: str) -> Self:
         check_depth(self.depth + 1)
         name, options = id_of(f"{self.name}!/{path}"), replace(self.options, format=None)
-        return replace(self, name=name, short_name=path, options=options, depth=self.depth + 1)
+        return replace(self, name=name, short_name=path, options=options, depth=self.depth + 1, is_member=True)
 
     def extraction(self) -> Extraction:
         return Extraction(self.options, self.allowance, self.report_step, self.depth)

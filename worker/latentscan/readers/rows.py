@@ -120,7 +120,7 @@ class Rows:
 
     def _usable(self, id: Any) -> Any:
         """The tables in an archive are one file, in which one's row must not replace another's."""
-        return None if self._origin.depth else id
+        return None if self._origin.is_member else id
 
     def _pop_id(self, fields: dict[str, Any]) -> Any:
         if (name := find_field(fields, self._id_name)) is None:

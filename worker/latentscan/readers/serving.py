@@ -12,6 +12,7 @@ from io import BufferedReader, BytesIO, FileIO
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
+from typing import Any
 
 from latentscan.document import Document, Unreadable
 from latentscan.readers.documents import BUFFER_BYTES, read_documents
@@ -54,7 +55,7 @@ def _do(job: Job, connection: Connection) -> None:
     with ExitStack() as stack:
         if descriptor is not None:
             stack.callback(os.close, descriptor)
-        raw = BytesIO(job.content or b"") if descriptor is None else FileIO(descriptor, closefd=False)
+        raw: Any = BytesIO(job.content or b"") if descriptor is None else FileIO(descriptor, closefd=False)
         stream = BufferedReader(raw, BUFFER_BYTES)
         is_pipe = not stream.seekable()
         file_hash = _hash(stream) if job.name and not is_pipe else None

@@ -47,10 +47,11 @@ def _is_package(archive: ZipFile) -> bool:
 
 def _members(archive: ZipFile, allowance: Allowance) -> list[Member]:
     entries = archive.infolist()
-    allowance.spend(sum(entry.file_size for entry in entries), len(entries))  # zipfile reads no more than these sizes
+    allowance.spend(sum(entry.file_size for entry in entries))  # zipfile reads no more than these sizes
+    allowance.spend(0, members=0 if _is_package(archive) else len(entries))
     files = [entry for entry in entries if entry.file_size or not entry.is_dir()]
     folders = empty_folders((entry.filename for entry in entries if entry.is_dir()), (each.filename for each in files))
-    comments = [each.comment.decode("utf-8", "replace") for each in (archive, *entries)]
+    comments = [each.decode("utf-8", "replace") for each in (archive.comment, *(entry.comment for entry in entries))]
     notes = notes_member(comments if _is_package(archive) else comments + folders)
     return [*(Member(entry.filename, partial(_open, archive, entry)) for entry in files), *notes]
 

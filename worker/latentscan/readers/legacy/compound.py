@@ -28,7 +28,7 @@ def extract(content: bytes, into: Extraction) -> None:
     folders: dict[str, Streams] = {}
     with olefile.OleFileIO(BytesIO(content)) as file:
         paths = file.listdir()
-        into.allowance.spend(sum(map(file.get_size, paths)), len(paths))
+        into.allowance.spend(sum(map(file.get_size, paths)))
         for *folder, name in paths:
             stream = file.openstream([*folder, name]).read()
             if len(stream) < file.get_size([*folder, name]):

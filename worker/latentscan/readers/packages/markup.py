@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from lxml import etree
 
@@ -18,15 +19,15 @@ _OPEN_DOCUMENT = "{urn:oasis:names:tc:opendocument"
 _CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "s": " ", "line-break": "\n"}
 _SET_APART = {"delText": "deleted text", "instrText": "field code", "delInstrText": "deleted text"}
 # These attributes are a person's words however short. Most others are layout, and count from 20 letters on.
-_DESCRIBING = ("descr", "title", "alt", "tooltip", "instr", "author", "string", "displayText", "anchor", "prompt")
-_SHORT_ATTRIBUTES = re.compile(rf"[\s:](?:{'|'.join(_DESCRIBING)})\s*=|<sheet\s|[bd]egChr|endChr".encode())
-_DESCRIBED = etree.XPath(
-    "//*[local-name()!='bodyPr' and local-name()!='tcPr']"  # whose `anchor` is an alignment
-    "/@*[" + " or ".join(f"local-name()='{name}'" for name in _DESCRIBING) + "]"
-    " | //*[local-name()='sheet']/@name | //*[local-name()='begChr' or local-name()='endChr']/@*"
-)
-_LONG_ATTRIBUTES = etree.XPath("//@*[string-length() > 6]", smart_strings=False)
-_LOOSE_TEXT = etree.XPath("//text()[normalize-space()] | //comment() | //processing-instruction()")
+_DESCRIBING = ("descr", "title", "alt", "tooltip", "instr", "author", "string", "displayText", "prompt")
+_DESCRIBED: dict[bytes, Any] = {  # each with what its part must hold, as most parts hold none and XPath is slow
+    **{f"{name}=".encode(): etree.XPath(f"//@*[local-name()='{name}']") for name in _DESCRIBING},
+    b":anchor=": etree.XPath("//*[local-name()='hyperlink']/@*[local-name()='anchor']"),
+    b"sheet ": etree.XPath("//*[local-name()='sheet']/@name"),
+    b"Chr ": etree.XPath("//*[local-name()='begChr' or local-name()='endChr']/@*"),
+}
+_ATTRIBUTES: Any = etree.XPath("//@*", smart_strings=False)
+_LOOSE_TEXT: Any = etree.XPath("//text()[normalize-space()] | //comment() | //processing-instruction()")
 # The formats' own vocabulary: addresses of schemas, types and paths of parts, and names of styles and settings.
 _VOCABULARY = re.compile(
     r"https?://(schemas\.(openxmlformats\.org|microsoft\.com)|purl\.oclc\.org|(www\.)?w3\.org)(/[\w.#-]{1,32}){1,7}/?"
@@ -43,9 +44,8 @@ _SETTING = re.compile(r"true|false|[\d:.TZ+-]{,35}|\{[0-9A-F-]{36}\}")
 
 def parse(content: bytes) -> Element:
     root = etree.fromstring(content, etree.XMLParser(resolve_entities=False, huge_tree=True, no_network=True))
-    if (declarations := root.getroottree().docinfo.internalDTD) is not None and any(  # type: ignore[attr-defined]
-        True for _ in declarations.iterentities()
-    ):
+    declarations: Any = root.getroottree().docinfo.internalDTD
+    if declarations is not None and declarations.entities():
         raise ReadError("The file declares XML entities, which office programs never do.")
     return root
 
@@ -75,19 +75,19 @@ def add_markup(content: bytes, place: str, into: Extraction) -> None:
 
 def add_remainder(root: Element, content: bytes, place: str, into: Extraction) -> None:
     """The text that no paragraph or cell took, and the attributes."""
-    for node in _LOOSE_TEXT(root):  # type: ignore[union-attr]
-        if not isinstance(node, str):
-            into.add_aside(f"{place}, XML comment", node.text or "")  # type: ignore[union-attr]
-        elif local_name(node.getparent()) == "binary-data":  # type: ignore[attr-defined]
+    for node in _LOOSE_TEXT(root):
+        if not hasattr(node, "is_tail"):  # which only text has
+            into.add_aside(f"{place}, XML comment", node.text or "")
+        elif local_name(node.getparent()) == "binary-data":
             into.add(place, f"data:;base64,{node.strip()}")
         elif not _SETTING.fullmatch(node):
             into.add_aside(place, str(node))
-    if _SHORT_ATTRIBUTES.search(content):
-        for value in _DESCRIBED(root):  # type: ignore[union-attr]
-            into.add_aside(f"{place}, {local_name(value.getparent())} attribute", str(value))  # type: ignore[union-attr]
-    for value in dict.fromkeys(_LONG_ATTRIBUTES(root)):  # type: ignore[arg-type]
-        if could_instruct(text := str(value)) and not _VOCABULARY.fullmatch(text):
-            into.add_aside(f"{place}, attribute", text)
+    for mark, described in _DESCRIBED.items():
+        for value in described(root) if mark in content else ():
+            into.add_aside(f"{place}, {local_name(value.getparent())} attribute", str(value))
+    for value in dict.fromkeys(_ATTRIBUTES(root)):
+        if (len(value) >= 20 or not value.isascii()) and not _VOCABULARY.fullmatch(value) and could_instruct(value):
+            into.add_aside(f"{place}, attribute", value)
 
 
 def _outermost_paragraphs(root: Element) -> Iterator[Element]:

@@ -47,7 +47,9 @@ def add_package(members: list[Member], into: Extraction) -> None:
 
 def _add_part(path: str, content: bytes, workbook: Workbook, into: Extraction) -> None:
     name = PurePosixPath(path).name
-    if _XML.match(content) and format_of(path, content) != FORMATS["html"] and not _WEB_PAGE.search(content, 0, 1000):
+    is_loose = path.endswith(".vml") and b"<br>" in content  # Excel writes these as HTML, though they are to be XML
+    is_page = is_loose or format_of(path, content) == FORMATS["html"] or _WEB_PAGE.search(content, 0, 1000)
+    if _XML.match(content) and not is_page:
         if not workbook.add_part(path, content, _place(path), into):
             add_markup(content, _place(path), into)
     elif _XML.match(content):

@@ -69,7 +69,7 @@ class Workbook:
                 into.report_step()
         for formula in formulas.values():
             into.add_aside(f"{place}, formula", formula)
-        add_remainder(rows.root, content, place, into)  # type: ignore[attr-defined]
+        add_remainder(rows.root, content, place, into)
 
     def _value(self, cell: Element, formulas: dict[str, str]) -> str:
         value = ""

@@ -1,6 +1,7 @@
 """What OCR has to look at on a page."""
 
 from collections.abc import Iterator
+from math import ceil, hypot
 from typing import Any
 
 import pypdfium2
@@ -14,7 +15,7 @@ _LONGEST_SIDE = 4000  # pixels, for a poster
 _SEPARATE_PICTURES = 3  # more may be the strips or tiles of one scan
 _LARGE_PICTURE = 200  # pixels a side
 _MASK_PROBE = (256, 256)
-_SMALL_BASE, _MASK_SIZE = 16, (1600, 1200)  # a mask may be far finer than the plain colour under it
+_SMALL_BASE, _MASK_SIDE = 16, 1600  # a mask may be far finer than the plain colour under it
 _CURVES_IN_A_SENTENCE = 200  # of letters that were turned into outlines; rules and boxes have five segments or fewer
 
 
@@ -33,6 +34,9 @@ def pictures_of(page: pypdfium2.PdfPage, whole: bool) -> Iterator[Image.Image]:
         if not in_pieces or min(width, height) >= _LARGE_PICTURE:
             yield from _views(picture)
     if whole or in_pieces or segments >= _CURVES_IN_A_SENTENCE:
+        if not whole:  # its text is known, and without it the pages that share a letterhead look alike
+            for text in page.get_objects(filter=[raw.FPDF_PAGEOBJ_TEXT], max_depth=64):
+                raw.FPDFPageObj_SetIsActive(text.raw, False)
         yield page.render(scale=min(_PIXELS_A_POINT, _LONGEST_SIDE / max(page.get_size()))).to_pil()
 
 
@@ -41,7 +45,9 @@ def _views(picture: pypdfium2.PdfImage) -> Iterator[Image.Image]:
     pixels, matrix = picture.get_bitmap().to_pil(), picture.get_matrix()
     yield _mirrored(pixels, matrix)
     if _mask(picture, _MASK_PROBE).getextrema()[0] < 255:
-        yield _mirrored(_mask(picture, pixels.size if min(pixels.size) >= _SMALL_BASE else _MASK_SIZE), matrix)
+        drawn = hypot(matrix.a, matrix.b) or 1, hypot(matrix.c, matrix.d) or 1
+        width, height = (ceil(side * _MASK_SIDE / max(drawn)) for side in drawn)
+        yield _mirrored(_mask(picture, pixels.size if min(pixels.size) >= _SMALL_BASE else (width, height)), matrix)
 
 
 def _mask(picture: pypdfium2.PdfImage, size: tuple[int, int]) -> Any:

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import pypdfium2
 from pypdfium2 import raw
 
-from latentscan.readers.words import could_instruct
-
 _MOST_COLUMNS = 3  # a line with more wide gaps is taken whole: they may lie between the words of one sentence
 _SPACE_GAP, _COLUMN_GAP, _SAME_LINE = 0.12, 1.0, 0.4  # as shares of the height of the letters
 
@@ -26,8 +24,7 @@ class _Glyph(NamedTuple):
 
 def lines_missing_from(text: str, lines: Iterable[str]) -> str:
     letters = _letters(text)
-    missed = "\n".join(line for line in lines if _letters(line) not in letters)
-    return missed if could_instruct(missed) or not letters else ""
+    return "\n".join(line for line in lines if _letters(line) not in letters)
 
 
 def missed_by_position(characters: pypdfium2.PdfTextPage, text: str) -> str:

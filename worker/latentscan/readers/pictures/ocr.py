@@ -71,7 +71,7 @@ def _find_lines(pixels: Pixels) -> Iterator[Any]:
             if tile.min() == tile.max():
                 continue
             margin = 16  # text that touches the edge is not found
-            framed = cv2.copyMakeBorder(tile, *[margin] * 4, cv2.BORDER_REPLICATE)
+            framed = cv2.copyMakeBorder(tile, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
             found = _engine()(framed, use_det=True, use_cls=False, use_rec=False).boxes
             for corners in [] if found is None else np.asarray(found, np.float32) - margin:
                 middle = corners[:, 1].mean()

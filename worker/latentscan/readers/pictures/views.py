@@ -19,7 +19,7 @@ def views_of(picture: Image.Image) -> Iterator[Pixels]:
     if picture.mode.startswith(("I", "F")):  # converting would clip its 16 or 32 bits
         picture = Image.fromarray(
             cv2.normalize(np.asarray(picture, np.float32), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-        )  # type: ignore[call-overload]
+        )
     picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
     if (excess := picture.width * picture.height / _MOST_PIXELS) > 1:
         picture = picture.resize((max(int(picture.width / excess**0.5), 1), max(int(picture.height / excess**0.5), 1)))
