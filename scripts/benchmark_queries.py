@@ -114,7 +114,8 @@ def measure(engine: Engine, count: int) -> None:
     report("by id", partial(lookups.by_id, engine, one.id, one.namespace))
     report("by receipt", partial(lookups.by_receipts, engine, [Receipt(one.namespace, one.id, one.content_hash)]))
     report("show", partial(history.record_of, engine, one.id, one.namespace))
-    report("changes, first page", lambda: list(feed.changes(engine, count // 2, limit=PAGE)))
+    [first] = feed.changes(engine, limit=1)
+    report("changes, first page", lambda: list(feed.changes(engine, first.change + count // 2, limit=PAGE)))
     for name, wanted in {
         "no filter": Filter(),
         "common namespace": Filter(namespace="team-1"),

@@ -6,19 +6,20 @@ ALTER VIEW latentscan.standing_reviews RENAME TO old_standing_reviews;
 
 -- Every verdict but those of a shadow that has not been promoted since.
 CREATE VIEW latentscan.counted_verdicts AS
-SELECT v.content_hash, v.bundle, v.rules, v.scored_at, coalesce(b.activation, 0) AS activation,
-       b.withdrawn IS TRUE AS withdrawn
-FROM latentscan.verdicts v LEFT JOIN latentscan.bundles b ON b.version = v.bundle
-WHERE v.counts_from <= coalesce(b.activation, 0);
+SELECT v.content_hash, v.bundle, v.rules, v.scored_at,
+       coalesce((SELECT b.activation FROM latentscan.bundles b WHERE b.version = v.bundle), 0) AS activation,
+       v.bundle IN (SELECT b.version FROM latentscan.bundles b WHERE b.withdrawn) AS withdrawn
+FROM latentscan.verdicts v
+WHERE v.counts_from = 0 OR v.counts_from <= (SELECT b.activation FROM latentscan.bundles b WHERE b.version = v.bundle);
 
 -- The model's answer for each text: that of the active version, else of the version that was active last, and a
 -- withdrawn version's only if there is no other. It is derived, so that a promotion rewrites only what flips.
 CREATE VIEW latentscan.standing_verdicts AS
 SELECT v.* FROM latentscan.verdicts v
-WHERE (v.bundle = (
+WHERE v.bundle IN (  -- not =, which the planner takes to hold for 1 row in 200
     SELECT c.bundle FROM latentscan.counted_verdicts c WHERE c.content_hash = v.content_hash
     ORDER BY c.withdrawn, c.activation DESC, c.scored_at DESC, c.bundle DESC LIMIT 1
-)) IS TRUE;  -- true of most rows; the planner would take a bare = to hold for 1 in 200
+);
 
 -- The few verdicts that some kind, policy or approval could flag. No decision changes the answer of any other.
 CREATE VIEW latentscan.contested_verdicts AS

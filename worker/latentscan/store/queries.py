@@ -106,7 +106,7 @@ def _listing(connection: Connection, wanted: Filter, limit: int | None, after: P
 
     # Only the score as content has an index. Instructions are few, and are sorted.
     lowest, highest = wanted.min_score, wanted.max_score
-    content = chosen.where(view.c.kind == "content", *_between(view.c.content_score, lowest, highest))
+    content = chosen.where(_is_of_kind(view, "content"), *_between(view.c.content_score, lowest, highest))
     by_default = connection.scalars(select(policies.c.namespace).where(policies.c.kind == "instructions")).all()
     could_be = (view.c.sent_kind == "instructions") | view.c.namespace.in_(by_default)
     instructions = chosen.where(view.c.kind == "instructions", could_be)
@@ -140,6 +140,11 @@ def _newest_with_metadata(connection: Connection, wanted: Filter, limit: int, af
     return first_of(select(documents).where(*conditions(documents, wanted)).cte().prefix_with("MATERIALIZED"))
 
 
+def _is_of_kind(view: FromClause, kind: Kind) -> ColumnElement[bool]:
+    """The planner takes any = on a computed column to be rare, and content is not."""
+    return view.c.kind != "instructions" if kind == "content" else view.c.kind == kind
+
+
 def _between(score: ColumnElement[Any], lowest: float | None, highest: float | None) -> Iterator[ColumnElement[bool]]:
     if lowest is not None:
         yield score >= lowest
@@ -149,9 +154,11 @@ def _between(score: ColumnElement[Any], lowest: float | None, highest: float | N
 
 def conditions(view: FromClause, wanted: Filter) -> Iterator[ColumnElement[bool]]:
     """For one of the verdict views, or for `documents` if `wanted` names no score, version or kind."""
-    for name in ("namespace", "source", "bundle", "kind", "passage_hash"):
+    for name in ("namespace", "source", "bundle", "passage_hash"):
         if (value := getattr(wanted, name)) is not None:
             yield view.c[name] == value
+    if wanted.kind is not None:
+        yield _is_of_kind(view, wanted.kind)
     if wanted.namespaces is not None:
         yield view.c.namespace.in_(wanted.namespaces)
     if wanted.file is not None:
