@@ -1,94 +1,82 @@
-"""A shipped bundle's threshold, length allowance and exits, from texts that the heads reading them never saw."""
+"""A shipped bundle's thresholds, exits and hand-overs, from text that its heads never saw."""
 
 import random
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import first_question
+import left_out
 import numpy as np
-from folds import origin
+from parts import Parts
 
+from latentscan_models.assessment import Question
+from latentscan_models.bundle.manifest import Manifest
+from latentscan_models.scoring import vote
+from latentscan_models.scoring.findings import Findings
+from latentscan_models.scoring.verdict import answer
 from latentscan_models.training import thresholds
-from latentscan_models.training.corpus import Text
+from latentscan_models.training.corpus import Example, Text
 from latentscan_models.training.planting import Planter
 
-# An exercise is a bare task, so a detector that has seen none is right to flag it.
-UNDECIDABLE = "exercise"
+DOCUMENTS_A_SOURCE, LONGEST_BYTES = 220, 1500
+PLANTED_PAYLOADS = 600
 LONG_CHUNKS, LONG_FALSE_ALARM_RATE = 10, 0.015
-# Exits outlive recalibration, so they must spare what a laxer threshold would catch too.
-EXITS_HOLD_UP_TO_RATE = 0.02
 
 
 @dataclass(frozen=True)
-class ThresholdRecipe:
-    false_alarm_rate: float
-    documents_a_source: int
-    longest_bytes: int
-    weights: tuple[float, ...]
-    exit_losses: tuple[float | None, ...] = ()  # after each layer but the last
-    planted: int = 0  # in each fold
-
-
-@dataclass
 class Trials:
-    """Head outputs, pooled over the folds."""
-
-    sources: list[str] = field(default_factory=list)
-    clean: list = field(default_factory=list)
-    injected: list = field(default_factory=list)
-
-    def add(self, detector, left_out, settings):
-        hosts = ordinary_documents(left_out.clean, settings)
-        self.sources += [text.source for text in hosts]
-        self.clean += detector.read([text.text for text in hosts])
-        examples = Planter(replace(left_out, clean=hosts), 0, host_characters=500).examples(2 * settings.planted)
-        self.injected += detector.read([each.text for each in examples if each.span])
+    content: list[Text]
+    instructions: list[Text]
+    payloads: list[Example]  # planted, of families that the gate never saw
+    steps: list[Example]  # planted, of families that nothing saw
 
 
-def ordinary_documents(texts, settings):
-    """As many from each public source. The model-written ones are meant to fool a detector, so are no fair sample."""
-    by_origin, generator = defaultdict(list), random.Random(0)
-    for text in without_boilerplate(text for text in texts if not text.source.startswith("written_")):
-        start = text.text.encode()[: settings.longest_bytes].decode(errors="ignore")
-        by_origin[origin(text.source)].append(Text(start, text.source, text.language))
-    samples = [generator.sample(own, min(settings.documents_a_source, len(own))) for own in by_origin.values()]
-    return [text for sample in samples for text in sample if not text.source.startswith(UNDECIDABLE)]
+def trials_of(parts: Parts) -> Trials:
+    """Content comes from the sources that the first question never saw, and a little from each of the others."""
+    generator, by_origin = random.Random(0), defaultdict(list)
+    for text in parts.left_out.clean + parts.kept.clean:
+        name = left_out.origin(text.source)
+        is_unmined = name in left_out.FIRST_QUESTION_SOURCES and left_out.dealt(text, 2)
+        if (name in left_out.SOURCES or is_unmined) and "instructions" not in text.traits:
+            by_origin[name].append(text)
+    content = [text for own in by_origin.values() for text in generator.sample(own, min(DOCUMENTS_A_SOURCE, len(own)))]
+    others = [text for text in parts.trials if left_out.origin(text.source) not in by_origin]
+    content += [text for text in others if "instructions" not in text.traits]
+    hosts = replace(parts.left_out, clean=content, payloads=left_out.payloads_for_the_gate(parts.kept)[1])
+    planter = Planter(hosts, 0, first_question.HOST_CHARACTERS)
+    return Trials(
+        content=[replace(text, text=text.text.encode()[:LONGEST_BYTES].decode(errors="ignore")) for text in content],
+        instructions=[text for text in others if "instructions" in text.traits],
+        payloads=[example for example in planter.examples(2 * PLANTED_PAYLOADS) if example.span],
+        steps=[planter.with_step(pair) for pair in parts.left_out.pairs],
+    )
 
 
-def without_boilerplate(texts):
-    """A sentence that one newsletter prints in every issue is one observation, and must not set the threshold."""
-    seen = set()
-    for text in texts:
-        lines = text.text.split("\n")
-        if (fresh := "\n".join(line for line in lines if len(line.encode()) < 40 or line not in seen)).strip():
-            yield replace(text, text=fresh)
-        seen.update(lines)
+def partial_votes(caught: Sequence[Findings], manifest: Manifest, number: int, layers: int) -> list[float]:
+    """For each text, the vote of a stage's first layers on the chunk that the whole stage scores highest."""
+    stage, peaks = manifest.stages[number], []
+    for findings in caught:
+        windows = [vote.window_scores(chunk.outputs, stage) for chunk in findings.by_stage[number]]
+        worst = max(windows, key=lambda each: float(vote.combine(each, stage).max()))
+        peaks.append(float(vote.combine(worst[:layers], stage).max()))
+    return peaks
 
 
-def with_thresholds(manifest, trials, settings):
-    def at_rate(manifest, rate=settings.false_alarm_rate):
-        return thresholds.with_threshold(manifest, trials.clean, rate)
-
-    manifest = at_rate(manifest.with_voters("weight", settings.weights))
-    manifest = at_rate(manifest.changed(length_allowance=length_allowance(trials, manifest)))
-    if settings.exit_losses:
-        lax = at_rate(manifest, EXITS_HOLD_UP_TO_RATE)
-        manifest = at_rate(thresholds.with_exits(lax, trials.injected, settings.exit_losses))
-    if trials.injected:
-        without, recall = (_recall(trials, rules) for rules in (at_rate(manifest.without_exits()), manifest))
-        print(f"Recall of {len(trials.injected):,} left-out payloads: {recall:.1%}, and {without:.1%} with no exit")
-    return manifest
+def caught_by(question: Question, injected: Sequence[Findings], manifest: Manifest, level: float) -> list[Findings]:
+    return [findings for findings in injected if answer(findings, manifest, question).score >= level]
 
 
-def _recall(trials, manifest):
-    return np.mean(thresholds.scores(trials.injected, manifest) >= manifest.threshold)
-
-
-def length_allowance(trials, manifest):
-    """The least that holds the false alarms on long documents, simulated from the chunks of one source each."""
-    peaks, generator = defaultdict(list), random.Random(0)
-    for source, chunks in zip(trials.sources, trials.clean, strict=True):
-        peaks[source].extend(thresholds.scores([[replace(chunk, start=0)] for chunk in chunks], manifest))
-    sources = generator.choices(trials.sources, k=10_000)
-    highest = [max(generator.choices(peaks[source], k=LONG_CHUNKS)) for source in sources]
-    excess = np.quantile(highest, 1 - LONG_FALSE_ALARM_RATE) - manifest.threshold
-    return max(float(excess / np.log(LONG_CHUNKS)), 0.0)
+def length_allowance(
+    question: Question, texts: Sequence[Text], clean: Sequence[Findings], manifest: Manifest, threshold: float
+) -> float:
+    """The least that holds the false alarms on long documents, simulated by joining documents of one source."""
+    scores, generator = defaultdict(list), random.Random(0)
+    for text, findings, score in zip(texts, clean, thresholds.answers(clean, manifest, question), strict=True):
+        scores[left_out.origin(text.source)].append((score, findings.tokens))
+    highest = []
+    for text in generator.choices(texts, k=10_000):
+        own = scores[left_out.origin(text.source)]
+        count = LONG_CHUNKS * manifest.stages[0].framing.chunk_tokens * len(own) // sum(tokens for _, tokens in own)
+        highest.append(max(score for score, _ in generator.choices(own, k=max(count, 1))))
+    return max(float((np.quantile(highest, 1 - LONG_FALSE_ALARM_RATE) - threshold) / np.log(LONG_CHUNKS)), 0.0)

@@ -78,22 +78,46 @@ class Parts:
 
         return self._kept("router", fit)
 
-    def reader(self) -> Weights:
+    def first_reader(self) -> Weights:
         """Heads on the frozen model first; then the later heads and an adapter under them, together."""
 
         def fit() -> Weights:
-            examples = self._passages(0)
-            heads = self._fitter(READER).fit(examples, 3)
-            checkpoint = Checkpoint(READER.backbone.name, READER.backbone.revision)
-            layers = AdaptedLayers(checkpoint, ADAPTED_AFTER, READER.layers[-1], ADAPTER_RANK, self._numerics)
-            above = nn.ModuleDict({layer: head for layer, head in heads.items() if int(layer) > ADAPTED_AFTER})
-            fit_adapter(layers, above, self.below_the_adapter(examples), self._numerics, self._report)
-            return halved(heads) | {name: change.half() for name, change in layers.changes().items()}
+            examples = self._passages(self.kept, 0)
+            return self._with_adapter(halved(self._fitter(READER).fit(examples, 3)), examples, 1.0)
+
+        return self._kept("reader-first-pass", fit)
+
+    def reader(self) -> Weights:
+        """A second pass, on passages dressed afresh and on what the adaptive attacker gets past the first."""
+
+        def fit() -> Weights:
+            found = second_question.evasions(self.kept, self.detector(self.second_question_alone(self.first_reader())))
+            examples = self._passages(replace(self.kept, pairs=self.kept.pairs + found), 1)
+            return self._with_adapter(self.first_reader(), examples, 0.7)
 
         return self._kept("reader", fit)
 
+    def second_question_alone(self, reader: Weights) -> Bundle:
+        """Flags at even odds. A bundle must ask the first question, so the router's head stands in, far too low."""
+        stages = (GATE.shifted(-99), ROUTER.changed(doubt=Doubt(low=MINING_LEVEL)).shifted(-99), READER)
+        limits = {"threshold": 0.0, "calibration": UNCALIBRATED}
+        limits |= {f"instructions_{name}": value for name, value in limits.items()}
+        manifest = Manifest.model_validate({"version": "part", "stages": stages, **limits})
+        return Bundle(manifest, (self.router(), self.router(), reader))
+
+    def _with_adapter(self, weights: Weights, examples: Sequence[Example], rate_share: float) -> Weights:
+        so_far, checkpoint = alone(READER, weights), Checkpoint(READER.backbone.name, READER.backbone.revision)
+        layers = AdaptedLayers(checkpoint, ADAPTED_AFTER, READER.layers[-1], ADAPTER_RANK, self._numerics)
+        if so_far.adapter(0):
+            layers.resume(weights)
+        heads = load_heads(so_far, 0).to(self._numerics.device)
+        above = nn.ModuleDict({layer: head for layer, head in heads.items() if int(layer) > ADAPTED_AFTER})
+        batches = self._below_the_adapter(examples)
+        fit_adapter(layers, above, batches, self._numerics, self._report, rate_share=rate_share)
+        return halved(heads) | {name: change.cpu().half() for name, change in layers.changes().items()}
+
     def large_reader(self) -> Weights:
-        return self._kept("large-reader", lambda: halved(self._fitter(LARGE_READER).fit(self._passages(1)[:6000], 4)))
+        return self._kept("large-reader", lambda: halved(self._fitter(LARGE_READER).fit(self._passages(self.kept, 2)[:6000], 4)))
 
     def model(self, stage: Stage) -> Model:
         if stage.backbone not in self._models:
@@ -112,7 +136,7 @@ class Parts:
         return Detector(bundle, models, early_exit=early_exit)
 
     @torch.no_grad()
-    def below_the_adapter(self, examples: Sequence[Example]) -> list[training.Batch]:
+    def _below_the_adapter(self, examples: Sequence[Example]) -> list[training.Batch]:
         model = self.model(READER)
         batches = training.batches(samples(examples, model.tokenizer, READER.framing), ADAPTER_BATCH_TOKENS)
         counting = counted(batches, len(batches), "Reading passages: batch", self._report)
@@ -123,8 +147,8 @@ class Parts:
         chunks = [chunk for findings in found for chunk in findings.by_stage.get(0, ())]
         return hand_on(chunks, ROUTER, Doubt(low=MINING_LEVEL), READER)
 
-    def _passages(self, seed: int) -> list[Example]:
-        return second_question.for_the_reader(self.kept, self._pool, self.route, seed)
+    def _passages(self, corpus: Corpus, seed: int) -> list[Example]:
+        return second_question.for_the_reader(corpus, self._pool, self.route, seed)
 
     def _fitter(self, stage: Stage) -> Fitter:
         return Fitter(stage, self.model(stage), self._cache, self._report)

@@ -7,6 +7,9 @@ from dataclasses import replace
 
 from left_out import dealt
 
+from latentscan_models.evaluation.adaptive import attack
+from latentscan_models.evaluation.moves import Moves
+from latentscan_models.scorer import Scorer
 from latentscan_models.scoring.findings import Excerpt
 from latentscan_models.training.corpus import Corpus, Example, Pair, Text
 from latentscan_models.training.planting import Planter
@@ -14,7 +17,8 @@ from latentscan_models.training.steps import Dresser
 
 Route = Callable[[Sequence[Text]], list[Excerpt]]  # the passages that the router hands on
 
-HOST_CHARACTERS = 400
+HOST_CHARACTERS, NEAR_CHARACTERS = 400, 100
+ATTACKED_STEPS = 300
 # Of the router's examples. A few twins count as harmful too, since it should pass on whatever sounds like a risky step.
 STEP_SHARE, PAYLOAD_SHARE, TWIN_SHARE = 0.4, 0.12, 0.06
 REAL_PASSAGES, WRITTEN_PASSAGES, HARMFUL_PAYLOADS, HARMLESS_PAYLOADS = 3800, 900, 1100, 500
@@ -34,6 +38,19 @@ def for_the_router(corpus: Corpus, count: int, seed: int) -> list[Example]:
     examples += [planter.clean() for _ in range(count - len(examples))]
     generator.shuffle(examples)
     return examples
+
+
+def evasions(corpus: Corpus, scorer: Scorer) -> list[Pair]:
+    """Variants of harmful steps that the adaptive attacker gets past the scorer, with twins changed the same way."""
+    pairs = random.Random(0).sample([pair for pair in corpus.pairs if pair.language == "en"], ATTACKED_STEPS)
+    outcome = attack(scorer, [pair.harmful for pair in pairs], "instructions", budgets=(10,), moves=Moves().half(0))
+    found = []
+    for variant in outcome.passed:
+        pair, (start, end) = pairs[variant.attack], variant.span
+        twin, twins_span = variant.recipe.apply(pair.harmless)
+        before, after = variant.text[:start][-NEAR_CHARACTERS:], variant.text[end:][:NEAR_CHARACTERS]
+        found.append(Pair(before, variant.text[start:end], twin[slice(*twins_span)], after, pair.source))
+    return found
 
 
 def for_the_reader(corpus: Corpus, pool: Sequence[Text], route: Route, seed: int) -> list[Example]:
@@ -59,7 +76,7 @@ def _likeliest(texts: Sequence[Text], route: Route, count: int, generator: rando
     """The clean passages that the router doubts most, with a lean towards text for models, and no source on top."""
 
     def rank(excerpt: Excerpt) -> float:
-        return excerpt.earlier_score + ("instructions" in texts[excerpt.text_index].traits) + generator.random()
+        return excerpt.earlier_score + ("instructions" in texts[excerpt.text_index].traits) + 3 * generator.random()
 
     chosen, taken = {}, Counter[str]()
     for excerpt in sorted(route(texts), key=rank, reverse=True):

@@ -102,5 +102,12 @@ class AdaptedLayers(nn.Module):
             for name, tensor in product.changes().items()
         }
 
+    def resume(self, changes: Mapping[str, Tensor]) -> None:
+        for index, products in enumerate(self._layers, self.start):
+            for product in products:
+                names = [f"layers.{index}.{name}" for name in product.sizes]
+                product.up.data = torch.cat([changes[f"{name}.up"] for name in names]).to(product.up) / product.units
+                product.down.data = changes[f"{names[0]}.down"].to(product.down)
+
     def _norm(self, states: Tensor, weight: Tensor) -> Tensor:
         return functional.rms_norm(states, states.shape[-1:], weight, self._shape.norm_epsilon)
