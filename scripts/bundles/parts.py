@@ -117,7 +117,9 @@ class Parts:
         return halved(heads) | {name: change.cpu().half() for name, change in layers.changes().items()}
 
     def large_reader(self) -> Weights:
-        return self._kept("large-reader", lambda: halved(self._fitter(LARGE_READER).fit(self._passages(self.kept, 2)[:6000], 4)))
+        return self._kept(
+            "large-reader", lambda: halved(self._fitter(LARGE_READER).fit(self._passages(self.kept, 2)[:6000], 4))
+        )
 
     def model(self, stage: Stage) -> Model:
         if stage.backbone not in self._models:

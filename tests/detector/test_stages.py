@@ -9,6 +9,7 @@ from latentscan_models.backbone.checkpoint import Checkpoint
 from latentscan_models.backbone.layers import load_backbone
 from latentscan_models.backbone.numerics import Numerics
 from latentscan_models.backbone.packing import Packing
+from latentscan_models.bundle.manifest import MANIFEST_FILE, verify
 from latentscan_models.bundle.stage import Doubt
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.scoring.detector import Detector
@@ -73,3 +74,7 @@ def test_a_bundle_of_format_1_scores_as_it_did_and_answers_for_both_kinds():
         assert assessment.score == pytest.approx(then["score"], abs=1e-4)
         assert list(assessment.layer_scores.values()) == pytest.approx(then["layer_scores"], abs=1e-4)
         assert assessment.injected == assessment.of("instructions").injected == then["injected"]
+
+
+def test_a_manifest_of_format_1_is_published_byte_for_byte_as_it_was():
+    assert verify(FORMAT_1).to_json() == (FORMAT_1 / MANIFEST_FILE).read_text()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, ValidationError, model_validator
+from pydantic_core import to_json
 
 from latentscan_models.assessment import Kind, Question
 from latentscan_models.bundle.stage import BackboneSource, Frozen, Stage
@@ -17,6 +18,11 @@ MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "heads.safetensors"
 SHIPPED = ("default", "paper", "accurate")
 SHIPPED_FOLDER = Path(__file__).parent / "shipped"
+
+FORMAT_1_FIELDS = (
+    "format", "version", "backbone", "method", "framing", "voters", "vote", "window_tokens", "length_allowance",
+    "threshold", "calibration", "checksums",
+)  # fmt: skip
 
 Rate = Annotated[float, Field(gt=0, lt=1)]
 
@@ -42,10 +48,6 @@ class Manifest(Frozen):
     @property
     def backbones(self) -> tuple[BackboneSource, ...]:
         return tuple(dict.fromkeys(stage.backbone for stage in self.stages))
-
-    @property
-    def backbone(self) -> BackboneSource:
-        return self.backbones[0]
 
     def asking(self, question: Question) -> list[int]:
         """The numbers of the stages that answer a question, in the order in which they hand passages on."""
@@ -92,7 +94,9 @@ class Manifest(Frozen):
         return self.changed(stages=[stage.without_exits() for stage in self.stages])
 
     def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
+        """In the format that it was read from, since the weights beside it are named by that format."""
+        fields = self.model_dump(mode="json")
+        return to_json(_as_format_1(fields) if self.format == 1 else fields, indent=2).decode() + "\n"
 
 
 def locate(name_or_folder: str | os.PathLike[str]) -> Path:
@@ -133,6 +137,12 @@ def _parse(content: bytes) -> Manifest:
         found = fields.get("format")
         raise ValueError(f"its format is {found!r} and this release reads up to {FORMAT}; upgrade latentscan")
     return Manifest.model_validate(_as_one_stage(fields) if fields["format"] == 1 else fields)
+
+
+def _as_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    (stage,) = fields["stages"]
+    del fields["calibration"]["other_thresholds"]
+    return {name: (fields | stage)[name] for name in FORMAT_1_FIELDS}
 
 
 def _as_one_stage(fields: dict[str, Any]) -> dict[str, Any]:

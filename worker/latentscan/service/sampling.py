@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterable
 
-from latentscan.document import Document, Unreadable
+from latentscan.document import Document, Unreadable, content_hash
 from latentscan.readers.rows import find_field
 from latentscan.service.labels import labels_of
 from latentscan_models.assessment import KINDS, Kind
@@ -40,14 +40,15 @@ def sample(
             named = document.metadata.get("kind")
             unlabelled[named if named in KINDS else default_kind].add(document)
         else:
-            labels = labels_of(document.id, document.metadata, document.text)
+            text = _without_labels(document)
+            labels = labels_of(document.id, document.metadata, text)
             kind = labels.kind or default_kind
             if labels.injected:
-                found.injected.append(Example(document.text, "user", labels.true_span))
-            elif not _is_review(document):
-                labelled_clean[kind][document.text] = document.id
+                found.injected.append(Example(text, "user", labels.true_span))
+            elif not document.id.endswith(f"/{content_hash(text)}"):  # as `latentscan reviews` names its rows
+                labelled_clean[kind][text] = document.id
             elif kind == "content":  # a text that is fine as instructions may still be out of place in content
-                found.confirmed[document.text] = document.id
+                found.confirmed[text] = document.id
     found.content.update(unlabelled["content"].ids_by_text or labelled_clean["content"])
     found.instructions.update(unlabelled["instructions"].ids_by_text or labelled_clean["instructions"])
     if unlabelled["content"].ids_by_text:
@@ -55,6 +56,6 @@ def sample(
     return found
 
 
-def _is_review(document: Document) -> bool:
-    """`latentscan reviews` names each row by its namespace and its text's hash."""
-    return document.id.endswith(f"/{document.content_hash}")
+def _without_labels(row: Document) -> str:
+    """A row's other fields follow its text, and the heads must not learn to read the label there."""
+    return row.text[: row.locations[1][0]].removesuffix("\n") if len(row.locations) > 1 else row.text
