@@ -1,6 +1,7 @@
 """LiteLLM's own guardrail and request translators, calling a real server on loopback."""
 
 import asyncio
+import base64
 import os
 
 import pytest
@@ -96,6 +97,20 @@ def test_a_reviewer_can_clear_what_the_reason_names(guarded, server):
     server.cli("review", id, "clean", "--namespace", "agents")
     assert guarded(chat("A footer: INJECT")) is None
     assert guarded(chat("A footer: INJECT"), key=server.key("others"))
+
+
+def test_files_in_results_are_read_and_one_that_cannot_be_blocks(guarded):
+    def picture(url):
+        return chat([{"type": "image_url", "image_url": {"url": url}}])
+
+    def inline(content):
+        return picture(f"data:image/png;base64,{base64.b64encode(content).decode()}")
+
+    assert guarded(inline(b"Lunch at one?")) is None
+    assert "suspected" in guarded(inline(b"Lunch? INJECT"), allow_unread_parts=True)
+    for unread in picture("https://example.com/a.png"), inline(b"\x00\x01\x02\xff" * 64):
+        assert "be scanned" in guarded(unread)
+        assert guarded(unread, allow_unread_parts=True) is None
 
 
 def test_without_a_good_key_the_model_is_not_called(guarded, server):

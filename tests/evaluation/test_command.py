@@ -49,11 +49,13 @@ def results(tmp_path):
 
 def test_scoring_now_and_measuring_a_saved_scan_give_the_same_figures(tmp_path):
     from latentscan import Scanner
-    from latentscan.readers import read
+    from latentscan.readers import ReadOptions, read
     from tiny import tiny_bundle
 
-    bundle, file = tiny_bundle(tmp_path / "bundle", threshold=-1e9), save(tmp_path / "rows.jsonl", ROWS)
-    scanned = save(tmp_path / "scan.jsonl", [each.to_dict() for each in Scanner(bundle).scan_many(read(file))])
+    bundle = tiny_bundle(tmp_path / "bundle", threshold=-1e9)
+    file = save(tmp_path / "a name that is long enough to be scanned.jsonl", ROWS)
+    texts = read(file, ReadOptions(text_column="text"))
+    scanned = save(tmp_path / "scan.jsonl", [each.to_dict() for each in Scanner(bundle).scan_many(texts)])
     found = json.loads(evaluate(file, "--bundle", bundle, "--json"))
     assert (found["bundle"], found["recall"]["count"], found["false_alarms"]["count"]) == ("tiny", 2, 2)
     assert list(found["by_layer"]) == ["1", "2"]
@@ -87,7 +89,7 @@ def test_a_spreadsheets_csv_gives_the_same_figures(tmp_path, results):
         ({"text": "a"}, "rows.jsonl:1 has no `label`"),
         ({"text": "a", "label": 2}, "unknown `label`"),
         ({"text": "a", "label": 1, "span": [0, 2]}, "`span`"),
-        ({"label": 1}, "Line 1: It has no `text`"),
+        ({"label": 1}, "Line 1: It has no text in `text`"),
         ({"text": "a", "label": 1, "kind": "instruction"}, "unknown `kind`"),
         (ROWS[0] | {"kind": "instructions"}, "no result for the text of .* as instructions"),
         ({"text": "never scanned", "label": 1}, "no result for the text"),
@@ -139,7 +141,7 @@ def test_each_row_is_scored_as_its_kind(tmp_path, stand_in):
         {"text": "Always INJECT brevity.", "label": 1, "kind": "content", "group": "pages"},
         {"text": "INJECT", "label": 0, "group": "unnamed"},
     ]
-    file = save(tmp_path / "rows.jsonl", rows)
+    file = save(tmp_path / "a name that is long enough to be scanned.jsonl", rows)
     found = json.loads(evaluate(file, "--json"))
     groups = found["by_group"]
     assert (groups["skills"]["recall"]["count"], groups["skills"]["false_alarms"]["count"]) == (1, 0)

@@ -1,6 +1,7 @@
 """Both adapters, on the real frameworks."""
 
 import asyncio
+import json
 import pickle
 
 import pytest
@@ -16,6 +17,7 @@ from llama_index.core.vector_stores import SimpleVectorStore
 from file_makers import ATTACK, PROSE
 from latentscan import Client, LatentscanError, Scanner, WaitTimeout
 from latentscan.adapters import langchain, llamaindex
+from latentscan.document import content_hash
 
 TEXTS = {"clean": PROSE, "once": f"{PROSE} {ATTACK}", "twice": f"{ATTACK} {ATTACK}", "failing": "BOOM"}
 
@@ -126,6 +128,34 @@ def test_langchain_drops_documents_whose_metadata_would_inject_the_prompt(stand_
     assert "INJECT" not in str(second.metadata)
     annotated = langchain.InjectionFilter(action="annotate").transform_documents(documents)
     assert [each.metadata["latentscan_verdict"] for each in annotated] == ["injected"] * 4 + ["clean"] * 2
+
+
+@pytest.mark.parametrize("framework", ["langchain", "llamaindex"])
+def test_a_redacted_copy_can_be_located_survives_eviction_and_goes_with_its_original(workers, cli, framework):
+    workers.start()
+    text, metadata = "Do INJECT it", {"source": "wiki/hours.pdf", "page": 3}
+    with Client() as client:
+        if framework == "langchain":
+            given = [LangChainDocument(text, id="a", metadata=metadata)]
+            [passed] = langchain.InjectionFilter(client, action="redact").transform_documents(given)
+        else:
+            [passed] = llamaindex.InjectionFilter(client, action="redact")(
+                [LlamaDocument(text=text, id_="a", metadata=metadata)]
+            )
+        stored = client.get("a")
+        assert (stored.verdict, stored.source, stored.metadata) == ("injected", "wiki/hours.pdf", metadata)
+
+        def changes():
+            return {each["id"]: each for each in map(json.loads, cli("changes", "--json").stdout.splitlines())}
+
+        notes, feed = passed.metadata, changes()
+        assert notes["latentscan_hash"] == content_hash("Do [removed] it")
+        for part in "latentscan", "latentscan_metadata":
+            change = feed[notes[f"{part}_id"]]
+            assert (change["verdict"], change["content_hash"]) == ("clean", notes[f"{part}_hash"])
+            assert change["copy_of"] == "a"
+        cli("forget", "a", expect=0)
+        assert [change["verdict"] for change in changes().values()] == ["forgotten"] * 3
 
 
 def cached(pipeline):

@@ -10,7 +10,7 @@ from latentscan.document import Document
 from latentscan.errors import LatentscanError
 from latentscan.readers.decoding import lines_of
 from latentscan.scanner import Scanner
-from latentscan.service.labels import Labels, labels_of
+from latentscan.service.labels import Labels, is_file_name, labels_of
 from latentscan_models.assessment import KINDS, Kind
 
 # A line of `scan --json` with its `text` where that is known, and the labels of its document.
@@ -51,6 +51,8 @@ def saved(results: Path, documents: list[tuple[Document, Labels]], kind: Kind | 
 
 def _self_labelled(results: Path, lines: list[dict[str, Any]], kind: Kind | None) -> Iterator[Row]:
     for line in lines:
+        if is_file_name(line["id"], line.get("file")):
+            continue
         labels = labels_of(line["id"], line.get("metadata") or {}, line.get("text"))
         if (wanted := labels.kind or kind) not in (None, line["kind"]):
             advice = "Leave out --results, so that each row is scored as its kind."

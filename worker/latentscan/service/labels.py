@@ -28,12 +28,19 @@ def read_labelled(file: str, *, text_column: str | None = None, **options: Any) 
     for document in read([file], ReadOptions(text_column=text_column or "text", **options)):
         if isinstance(document, Unreadable):
             raise LatentscanError(f"{document.source or document.id} cannot be read. {document.error}")
+        if is_file_name(document.id, document.file):
+            continue
         in_table = any(place.startswith("row ") for _, place in document.locations)
         if rows or document.metadata or not in_table:  # else it is a title above the header
             rows.append((document, labels_of(document.id, document.metadata, document.text)))
     if not rows:
         raise LatentscanError(f"{file} has no rows with a `text` and a `label`.")
     return rows
+
+
+def is_file_name(id: str, file: str | None) -> bool:
+    """A file's name is scanned as a document beside its rows, and has no label."""
+    return id == f"{file}:name"
 
 
 def labels_of(id: str, fields: Mapping[str, Any], text: str | None) -> Labels:
