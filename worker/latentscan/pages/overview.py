@@ -15,7 +15,7 @@ from latentscan.store.keys import Forbidden
 
 router = APIRouter(prefix="/overview")
 
-SHADOW_VERDICTS_COMPARED = 1000
+SHADOW_VERDICTS_COMPARED = 500
 FLIPS_SHOWN = 20
 
 
