@@ -24,6 +24,10 @@ def admin(server):
     return redis.Redis.from_url(server.url)
 
 
+def celery_of(client):
+    return Celery(fixups=[], set_as_current=False, changes=celery_settings(client.settings))
+
+
 def texts_in(server):
     return [fields[b"text"].decode() for _, fields in admin(server).xrange(STREAMS["normal"])]
 
@@ -104,10 +108,12 @@ def test_a_client_and_a_worker_leave_a_demoted_server(pair, workers, database_ur
         name.port = replica.port
         assert client.wait(client.enqueue("INJECT after"), 90).verdict == "injected"
         eventually(lambda: texts_in(replica) == [])
+        with celery_of(client) as app:
+            eventually(lambda: app.control.ping(timeout=1))
 
 
 def test_sentinel_leads_clients_workers_and_celery_to_the_new_master(pair, sentinel_url, workers, database_url):
-    (master, replica), (url, _) = pair, sentinel_url
+    (master, _), (url, _) = pair, sentinel_url
     with Client(url, database_url) as client:
         workers.start(redis_url=url, claim_seconds=2)
         assert client.wait(client.enqueue("before"), 90).clean
@@ -117,9 +123,8 @@ def test_sentinel_leads_clients_workers_and_celery_to_the_new_master(pair, senti
 
         after = eventually(lambda: enqueued(client, "INJECT after"))
         assert [result.verdict for result in client.wait([accepted, after], 90)] == ["clean", "injected"]
-    with Celery(fixups=[], set_as_current=False, changes=celery_settings(client.settings)) as app:
-        app.send_task("unknown", queue="unread", ignore_result=True)
-    assert admin(replica).llen("latentscan:unread") == 1
+    with celery_of(client) as app:
+        eventually(lambda: app.control.ping(timeout=1))
 
 
 def enqueued(client, text):

@@ -13,6 +13,10 @@ class Unavailable(LatentscanError):
     """A server cannot be reached, or cannot answer now. Asking again later may succeed."""
 
 
+class Throttled(Unavailable):
+    """The key is at its rate limit."""
+
+
 class EnqueueError(LatentscanError):
     """Not every document was queued. Sending any of them again is safe."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from latentscan.document import Document, File, Kind, Priority, Receipt, Unreadable
-from latentscan.errors import InvalidDocument, LatentscanError, QueueUnavailable, Unavailable
+from latentscan.errors import InvalidDocument, LatentscanError, QueueUnavailable, Throttled, Unavailable
 from latentscan.result import Result
 from latentscan.settings import Settings
 
@@ -124,6 +124,8 @@ def _answer(response: httpx.Response, invalid: type[LatentscanError] = Latentsca
     message = _problem(response).get(
         "message", f"LATENTSCAN_URL answered {status}, and not as `latentscan serve` does."
     )
-    if status == 429 or status >= 500:
+    if status == 429:
+        raise Throttled(message)
+    if status >= 500:
         raise Unavailable(message)
     raise (invalid if status in (413, 422) else LatentscanError)(message)

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 
 from latentscan.client.backend import Backend
 from latentscan.document import Receipt
-from latentscan.errors import LatentscanError, Unavailable
+from latentscan.errors import LatentscanError, Throttled, Unavailable
 from latentscan.result import Result, WaitTimeout
 
 WINDOW = 1000  # receipts in one query
 FILE_WINDOW = 20  # of those, how many may be files, each of which costs a query
 LISTEN_SECONDS = 10  # at most, between two looks
+SHORTEST_LISTEN_SECONDS = 0.25
 OUTAGE_PAUSE_SECONDS = 0.5
 
 
@@ -49,7 +50,7 @@ class Waiting:
                     break
                 results.append(result)
         except Unavailable as error:
-            if self._looked is None:  # more likely a wrong URL than a restart
+            if self._looked is None and not isinstance(error, Throttled):  # more likely a wrong URL than a restart
                 raise
             outage = error
         self._looked, self._in_outage = time.monotonic(), outage is not None
@@ -59,7 +60,9 @@ class Waiting:
         return results, self.done or expired or len(results) == len(window)
 
     def seconds_to_listen(self) -> float:
-        return min(self._seconds_left(), LISTEN_SECONDS)
+        """A transaction pooler passes on no notice. There, looks at doubling intervals at most double the wait."""
+        waited = time.monotonic() - self._started
+        return min(self._seconds_left(), max(waited, SHORTEST_LISTEN_SECONDS), LISTEN_SECONDS)
 
     def seconds_to_rest(self) -> float:
         """Busy workers commit all the time, so look-ups are spaced by a tenth of the wait so far, up to a second."""
