@@ -4,9 +4,9 @@ import asyncio
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
-from sqlalchemy import event
 
 from latentscan import AsyncClient, Client, Document, LatentscanError, Unreadable, WaitTimeout, content_hash
 from latentscan.local.programs import redis_server
@@ -73,16 +73,13 @@ def test_a_time_out_reports_what_is_pending_and_what_is_not_without_polling(clie
     first, last = client.enqueue_many(["first", "last"])
     client.wait([first, last])
     slow = client.enqueue("SLOW")
-    statements = []
-    event.listen(
-        client._backend.database.engine, "before_cursor_execute", lambda *arguments: statements.append(arguments[2])
-    )
+    looks = client._backend.by_receipts = Mock(wraps=client._backend.by_receipts)
 
     with pytest.raises(WaitTimeout, match="1 of 3 documents have no verdict") as timeout:
         client.wait([first, slow, last], timeout=1)
     assert timeout.value.pending == [slow]
     assert verdicts(timeout.value.results) == [(first.id, "clean"), (last.id, "clean")]
-    assert len(statements) <= 8
+    assert looks.call_count <= 8
 
 
 def test_the_asyncio_twin_serves_many_waiters_over_one_listening_connection(workers, database_url):
