@@ -71,7 +71,7 @@ class Runtime:
                 if context.stopping.is_set():
                     return
             self._repeat("rescan", follower.look_for_rescans, settings.bundle_poll_seconds)
-            self._repeat("counting", lambda: self._count_stale(engine, follower), stale.PERIOD_SECONDS / 10)
+            self._repeat("counting", lambda: self._count_stale(engine, follower), settings.bundle_poll_seconds)
         context.started_at = time.monotonic()
 
     def may_broadcast(self) -> bool:
