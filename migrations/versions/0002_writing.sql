@@ -25,6 +25,12 @@ DECLARE
     );
 BEGIN
     PERFORM set_config('idle_in_transaction_session_timeout', '15s', true);  -- a frozen client loses its turn
+    IF current_setting('synchronous_commit') = 'off' THEN  -- an entry is acknowledged once its batch has committed
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+    IF current_setting('transaction_isolation') <> 'read committed' THEN  -- it would not see the turn before its own
+        RAISE 'set default_transaction_isolation to read committed for this role' USING ERRCODE = 'feature_not_supported';
+    END IF;
     LOCK TABLE latentscan.mirror IN EXCLUSIVE MODE;
     PERFORM latentscan.replan_after_growth();
     IF this_server IS DISTINCT FROM (SELECT server FROM latentscan.feed_epochs ORDER BY first_change DESC LIMIT 1) THEN

@@ -11,8 +11,9 @@ from sqlalchemy import inspect
 
 from latentscan.errors import LatentscanError
 from latentscan.store import schema
-from latentscan.store.database import REVISION, check, connect, lock
+from latentscan.store.database import REVISION, check, check_writable, connect, lock
 from latentscan.store.errors import SchemaMismatch, StoreError, StoreUnavailable
+from latentscan.store.listener import Listener
 from latentscan.store.lookups import by_id
 from latentscan.store.migrate import alembic_config, upgrade
 from services import execute
@@ -105,3 +106,32 @@ def test_no_error_shows_a_password(postgres_server, password):
     with pytest.raises(LatentscanError) as failure:
         check(connect(url))
     assert "hunter2" not in "".join(traceback.format_exception(failure.value))
+
+
+def test_behind_a_pooler_no_setting_or_listen_is_left_for_the_next_client(pgbouncer, writer_for, monkeypatch):
+    monkeypatch.setattr("latentscan.store.listener.LONGEST_WAIT_S", 3600)
+    engine = connect(pgbouncer.url)
+    with Listener(engine) as listener:
+        writer_for(engine).send("a", "text")
+        listener.wait(3600)
+    engine.dispose()
+    left = "SELECT current_setting('statement_timeout'), (SELECT count(*) FROM pg_listening_channels())"
+    assert execute(pgbouncer.url, left) == [("0", 0)]
+
+
+def test_a_write_commits_durably_and_sees_the_turn_before_it_whatever_the_session_says(engine):
+    with engine.begin() as connection:
+        connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
+        lock(connection)
+        assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
+    stale = engine.connect().execution_options(isolation_level="REPEATABLE READ")
+    with stale, pytest.raises(StoreUnavailable, match="read committed"):
+        lock(stale)
+
+
+def test_a_read_only_database_is_found_without_writing(engine, database_url):
+    check_writable(engine)
+    read_only = connect(f"{database_url}?options=-cdefault_transaction_read_only%3Don")
+    with pytest.raises(StoreUnavailable, match="read-only"):
+        check_writable(read_only)
+    read_only.dispose()

@@ -12,7 +12,7 @@ from latentscan_models.assessment import Passage
 from services import execute
 
 DOCS = (Path(__file__).parents[2] / "docs" / "queries.md").read_text(encoding="utf-8")
-GATE, PASSAGES, FLAG_RATES, FAILURES, CHANGES, READER = re.findall(r"```sql\n(.*?)```", DOCS, re.DOTALL)
+GATE, PASSAGES, FLAG_RATES, FAILURES, CHANGES, IS_LOST, READER = re.findall(r"```sql\n(.*?)```", DOCS, re.DOTALL)
 
 
 def test_the_gate_passes_only_the_very_texts_that_are_clean(store, engine, database_url):
@@ -45,6 +45,10 @@ def test_the_recipes_give_what_they_say(store, database_url):
     assert execute(database_url, FLAG_RATES) == [("web", 2, 0.5), ("mail", 1, 0)]
     assert execute(database_url, FAILURES) == [("hung", 1)]
     assert [row[2] for row in execute(database_url, CHANGES)] == ["a", "b", "c"]
+    assert [execute(database_url, query) for query in (IS_LOST, IS_LOST.replace("0::", "5::"))] == [
+        [(False,)],
+        [(True,)],
+    ]
 
 
 def test_the_read_only_role_can_query_and_cannot_write(store, database_url, writer_for):

@@ -12,7 +12,7 @@ from latentscan.store.database import autocommit
 Action = Literal["review", "approve", "revoke", "policy", "forget"]
 
 
-class Decision(NamedTuple):
+class AuditEntry(NamedTuple):
     decided_at: datetime
     namespace: str
     action: Action
@@ -23,7 +23,7 @@ class Decision(NamedTuple):
     content_hash: str | None  # of a reviewed text
 
 
-_audit = table("audit", *map(column, Decision._fields), schema="latentscan")
+_audit = table("audit", *map(column, AuditEntry._fields), schema="latentscan")
 
 
 def record(
@@ -43,7 +43,7 @@ def record(
 
 def decisions(
     engine: Engine, namespaces: Sequence[str] | None = None, *, before: datetime | None = None, limit: int = 100
-) -> list[Decision]:
+) -> list[AuditEntry]:
     """Newest first."""
     query = select(_audit).order_by(_audit.c.decided_at.desc()).limit(limit)
     if namespaces is not None:
@@ -51,4 +51,4 @@ def decisions(
     if before is not None:
         query = query.where(_audit.c.decided_at < before)
     with autocommit(engine) as connection:
-        return [Decision(*row) for row in connection.execute(query)]
+        return [AuditEntry(*row) for row in connection.execute(query)]

@@ -27,13 +27,12 @@ CONNECTION_DEFAULTS = {
     "keepalives_count": 3,
 }
 
-# Acknowledging an entry after an asynchronous commit could lose it. JIT compiling takes longer than our queries.
-# Keepalives end the session, and so the locks, of a client whose host has died.
+# JIT compiling takes longer than our queries. Keepalives end the session, and so the locks, of a client whose host
+# has died. Behind a pooler they would reach other programs' sessions, so nothing that a verdict relies on is here.
 SESSION_SETTINGS = """
     SET statement_timeout = {timeout_ms:.0f}; SET default_transaction_isolation = 'read committed';
-    SET jit = off; SET timezone = 'UTC'; SET search_path = public;
-    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+    SET jit = off; SET search_path = public;
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3
 """
 
 OBSTACLE_TO_WRITING = text("""
@@ -53,6 +52,7 @@ class DeadlineConnection(psycopg.Connection[Any]):
     """TCP cannot tell a frozen server or proxy from a busy one, so every exchange has a deadline."""
 
     deadline_s: float
+    is_pooled: bool  # behind PgBouncer or its like, where each transaction may get another session
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         if timeout is not None:
@@ -75,8 +75,12 @@ def connect(url: str | None = None, timeout_s: float = 30, *, check_schema: bool
         # No prepared statements: a plan made for empty tables would outlive them.
         connection = DeadlineConnection.connect(**parameters, autocommit=True, prepare_threshold=None)
         connection.deadline_s = timeout_s
-        # The server gives up a little sooner, so that a slow statement is cancelled rather than left running.
-        connection.execute(SESSION_SETTINGS.format(timeout_ms=900 * timeout_s))
+        # A pooler makes up the process id that it reports, and restores the time zone for each of its clients.
+        session = connection.execute("SELECT pg_backend_pid(), set_config('timezone', 'UTC', false)").fetchall()
+        connection.is_pooled = session[0][0] != connection.info.backend_pid
+        if not connection.is_pooled:
+            # The server gives up a little sooner, so that a slow statement is cancelled rather than left running.
+            connection.execute(SESSION_SETTINGS.format(timeout_ms=900 * timeout_s))
         connection.autocommit = False
         return connection
 

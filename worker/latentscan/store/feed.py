@@ -91,4 +91,4 @@ def refresh(connection: Connection, hashes: Sequence[str], cause: str) -> Flips:
 def _stream(engine: Engine, query: Select[Any]) -> Iterator[Change]:
     with engine.connect() as connection:
         for row in connection.execution_options(yield_per=2000).execute(query):
-            yield Change(*row)
+            yield Change._make(row)

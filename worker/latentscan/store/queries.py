@@ -43,6 +43,14 @@ class Filter:
     def by_score(self) -> bool:
         return self.min_score is not None or self.max_score is not None
 
+    @property
+    def order(self) -> str:
+        """The column that a listing falls by. When a text was scored could tell a namespace of another's."""
+        if self.by_score:
+            return "score"
+        everywhere = self.namespace is None and self.namespaces is None
+        return "scored_at" if self.bundle is not None and everywhere else "processed_at"
+
 
 class Page(NamedTuple):
     results: list[Result]
@@ -78,7 +86,7 @@ def page(engine: Engine, wanted: Filter, limit: int, cursor: str | None = None, 
     if len(rows) <= limit:
         return Page(results, None)
     last = rows[limit - 1]
-    return Page(results, Position(last.score if wanted.by_score else last.processed_at, last.tie_break).cursor)
+    return Page(results, Position(last._mapping[wanted.order], last.tie_break).cursor)
 
 
 def flag_rates(engine: Engine, wanted: Filter) -> tuple[str, list[Period]]:
@@ -102,7 +110,7 @@ def _listing(connection: Connection, wanted: Filter, limit: int | None, after: P
     if not wanted.by_score:
         if wanted.metadata and limit is not None and limit <= RECENT_DOCUMENTS and _needs_no_view(wanted):
             chosen = chosen.where(view.c.content_hash.in_(_newest_with_metadata(connection, wanted, limit, after)))
-        return in_order(chosen, view.c.processed_at, after, limit)
+        return in_order(chosen, view.c[wanted.order], after, limit)
 
     # Only the score as content has an index. Instructions are few, and are sorted.
     lowest, highest = wanted.min_score, wanted.max_score

@@ -84,8 +84,6 @@ INSERT = text("""
     ON CONFLICT (shadow, content_hash) DO UPDATE SET attempts = 0, claimed_until = NULL, error = NULL
     WHERE q.error IS NOT NULL
 """)
-# Just after it is filled, the statistics still call the queue empty, and each claim would read and sort all of it.
-INDEXES_ONLY = text("SET LOCAL enable_sort = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
 NEXT = text("""
     SELECT q.content_hash, q.attempts,
            (SELECT octet_length(t.text) FROM latentscan.texts t WHERE t.content_hash = q.content_hash) AS bytes,
@@ -119,6 +117,8 @@ def queue_unscored(engine: Engine, target: Target, withdrawn: str | None = None)
         )
         for page in hashes.partitions(ROWS_PER_INSERT):
             writer.execute(INSERT, target.parameters | {"hashes": list(page)})
+        # While the statistics still call the queue empty, each claim would read and sort all of it.
+        writer.execute(text("ANALYZE (SKIP_LOCKED) latentscan.rescan_queue"))
 
 
 def queue_withdrawn(engine: Engine) -> None:
@@ -181,7 +181,6 @@ def without_text(engine: Engine, target: Target, limit: int) -> tuple[int, list[
 def claim(engine: Engine, target: Target, max_bytes: int, lease: timedelta) -> Lease | None:
     """Lease a batch of texts. None if nothing waits."""
     with engine.begin() as connection:
-        connection.execute(INDEXES_ONLY)
         rows = connection.execute(NEXT, target.parameters | {"limit": ROWS_PER_CLAIM}).all()
         if not rows:
             return None
