@@ -19,8 +19,7 @@ import psutil
 from private_services import Services, private_services, wait_until
 
 from latentscan import Document, Scanner
-from latentscan.local.process import Process
-from latentscan.local.stack import LATENTSCAN
+from latentscan.local.process import LATENTSCAN, Process
 from latentscan.readers import read
 
 Figures = dict[str, float]

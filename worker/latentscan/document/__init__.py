@@ -119,7 +119,8 @@ class Document(Extracted):
     def __init__(self, /, text: str | None = None, id: str | int | None = None, **fields: Any) -> None:
         if id is None:
             id = content_hash(text) if isinstance(text, str) else "unnamed"
-        super().__init__(**fields | {"text": text, "id": id})
+        fields.update(text=text, id=id)
+        super().__init__(**fields)
 
     @property
     def content_hash(self) -> str:
