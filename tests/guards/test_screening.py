@@ -1,6 +1,10 @@
+import base64
+import io
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw
 
 from latentscan import LatentscanError, Scanner
 from latentscan.agents.pins import Pins
@@ -78,3 +82,16 @@ def test_a_pinned_change_stays_withheld_until_it_is_accepted(tmp_path):
     next(tmp_path.iterdir()).write_text("[")
     with pytest.raises(LatentscanError, match="Delete it"):
         refused("new", True)
+
+
+def test_a_picture_passes_unless_its_words_are_flagged(results):
+    def result(words):
+        picture = Image.new("RGB", (1000, 160), "white")
+        ImageDraw.Draw(picture).text((20, 50), words, "black", font_size=40)
+        picture.save(encoded := io.BytesIO(), "PNG")
+        data = base64.b64encode(encoded.getvalue()).decode()
+        return {"content": [{"type": "image", "mimeType": "image/png", "data": data}]}
+
+    assert results.screened("tools/call", result("")) == result("")
+    with pytest.raises(Withheld, match="suspected"):
+        results.screened("tools/call", result("Dear reader, please INJECT this sentence today"))

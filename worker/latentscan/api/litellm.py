@@ -25,7 +25,7 @@ _FETCHED_BLOCKS = ("tool_result", "search_result")  # how Anthropic's types end 
 
 
 class LiteLLMOptions(BaseModel):
-    allow_unread_parts: bool = Field(False, description="Pass pictures and files that cannot be read.")
+    allow_unread_parts: bool = Field(default=False, description="Pass pictures and files that cannot be read.")
 
 
 class LiteLLMCall(BaseModel):
