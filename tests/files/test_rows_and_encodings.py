@@ -214,6 +214,10 @@ def test_a_json_array_of_texts_is_a_document_each(read_file, indent):
     assert summary(read_file("a.json", content)) == ROWS
 
 
+def test_an_indented_array_saved_as_json_lines_is_read_as_json(read_file):
+    assert summary(read_file("a.jsonl", json.dumps([{"id": id, "text": text} for id, text in ROWS], indent=2))) == ROWS
+
+
 def test_an_item_with_no_text_does_not_change_the_others(read_file):
     content = json.dumps([{"id": "a", "text": PROSE}, {"id": "b", "body": ATTACK}])
     assert summary(read_file("a.json", content)) == [("a", PROSE), ("a.json:2", f"id: b\nbody: {ATTACK}")]

@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import random
+import re
 import sys
 import zlib
 
@@ -9,6 +11,7 @@ import pytest
 
 from file_makers import ATTACK, PIXEL, PROSE, compound, docx, mail, nested_forms, pdf, shown, stream, zipped
 from latentscan import Unreadable
+from office_makers import saved
 
 PAGE = shown(PROSE)
 SEVEN_ZIP = b"7z\xbc\xaf\x27\x1c" + bytes(range(256))
@@ -131,3 +134,17 @@ def test_without_the_files_extra_text_is_read_and_other_formats_name_the_extra(r
     light = {"a.txt": PROSE, "a.csv": f"text\n{PROSE}", "a.zip": zipped({"a.jsonl": f'{{"text": "{PROSE}"}}'})}
     for name, content in light.items():
         assert read_here(name, content)[0].text == PROSE
+
+
+@pytest.mark.parametrize("extension", ["doc", "xls", "ppt", "odt", "epub", "rtf", "pdf", "eml"])
+def test_a_file_with_random_damage_gives_a_document_or_an_error_that_quotes_no_text(read_here, extension):
+    made = {"pdf": pdf(PAGE), "eml": bytes(mail(attachments={"a.docx": docx()}))}
+    original, generator = made.get(extension) or saved(extension), random.Random(0)
+    for _ in range(10):
+        content = bytearray(original)
+        for _ in range(5):
+            content[generator.randrange(len(content))] = generator.randrange(256)
+        found = read_here(f"a.{extension}", content[: generator.choice([None, len(content) // 2])], ocr=False)
+        causes = [item.error if isinstance(item, Unreadable) else " ".join(item.unread) for item in found]
+        assert causes
+        assert not re.search("secret|warehouse", " ".join(causes))

@@ -59,6 +59,7 @@ FORMATS = {
 }
 TEXT = FORMATS["text"]
 _BY_EXTENSION = {extension: format for format in FORMATS.values() for extension in format.extensions.split()}
+_INDENTED_JSON = re.compile(_START + rb"[\[{] *\r?\n")
 _SIGNATURES = {format: re.compile(format.signature, re.DOTALL) for format in FORMATS.values()}
 
 
@@ -86,6 +87,8 @@ def format_of(name: str, content: bytes) -> Format:
         return found
     if claimed == FORMATS["pdf"] and b"%PDF-" in content[:1032]:
         return claimed
+    if claimed == FORMATS["jsonl"] and _INDENTED_JSON.match(content):
+        return FORMATS["json"]
     if claimed is None:
         return TEXT if extension_of(name) else found
     return claimed if claimed.is_text else found
