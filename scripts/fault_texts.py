@@ -14,8 +14,8 @@ from private_services import Services, private_services
 from latentscan import Document, content_hash
 from latentscan.document import Priority
 from latentscan.queue import STREAMS
-from latentscan.settings import Settings
-from tiny import tiny_bundle  # type: ignore[import-not-found]
+from latentscan.settings import DEFAULT_SCORER, Settings
+from latentscan_models.bundle.manifest import locate, verify
 
 ROUTES: tuple[Priority | None, ...] = ("urgent", "normal", "bulk", None)  # None is a raw XADD
 SENDS_PER_CALL = 100
@@ -57,6 +57,14 @@ def undisturbed_scores(bundle: Path, texts: list[str]) -> dict[str, float]:
     return {content_hash(texts[index]): found.score for step in steps for index, found in step.finished.items()}
 
 
+def splitting_bundle(folder: Path, sample: list[str]) -> Path:
+    """One that flags about half of the texts, as the stand-in does, so that a mix-up would show."""
+    from tiny import tiny_bundle  # type: ignore[import-not-found]
+
+    threshold = statistics.median(undisturbed_scores(tiny_bundle(folder / "trial"), sample).values())
+    return Path(tiny_bundle(folder / "bundle", threshold=threshold))
+
+
 def audit(services: Services, sends: list[Send], scores: dict[str, float], threshold: float) -> dict[str, int]:
     """Count each kind of fault, against the scores of one undisturbed process."""
     rows = services.query("SELECT id, content_hash, verdict, score, latest FROM latentscan.text_verdicts")
@@ -85,15 +93,15 @@ def audit(services: Services, sends: list[Send], scores: dict[str, float], thres
 def run(documents: int, kills: int, deadline: float, chance: random.Random, folder: Path) -> dict[str, int]:
     sends = plan(documents, chance)
     texts = sorted({each.text for each in sends})
-    # Half of each verdict, so that a mix-up would show.
-    threshold = statistics.mean(
-        undisturbed_scores(tiny_bundle(folder / "trial"), texts[:: len(texts) // 100 + 1]).values()
+    bundle = (
+        splitting_bundle(folder, texts[:: len(texts) // 100 + 1])
+        if Settings().scorer == DEFAULT_SCORER
+        else locate("default")
     )
-    bundle = tiny_bundle(folder / "bundle", threshold=threshold)
     scores = undisturbed_scores(bundle, texts)
     with private_services(bundle) as services:
         parts = [sends[start : start + SENDS_PER_CALL] for start in range(0, len(sends), SENDS_PER_CALL)]
         calls = [partial(send, services, part, route) for part, route in zip(parts, cycle(ROUTES))]
         Killer(services, chance, deadline).run(kills, calls)
         print(f"{documents:,} documents, {len(sends):,} texts")
-        return audit(services, sends, scores, threshold)
+        return audit(services, sends, scores, verify(bundle).threshold)

@@ -78,8 +78,8 @@ class Worker(Runtime):
 
     def __init__(self, **settings):
         super().__init__(Settings(metrics_port=0, **settings))
-        self.loop = self._dispatchers[0].duty
-        self.starter = threading.Thread(target=self.prepare)
+        self.loop, self._dispatchers = self._dispatchers[0].duty, []
+        self.starter = threading.Thread(target=lambda: (self.prepare(), self.start(send=None)))
 
     def send(self, *texts):
         """Each text is its own id."""

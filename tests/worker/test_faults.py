@@ -7,7 +7,10 @@ import psutil
 import pytest
 
 from latentscan import Document
+from latentscan.monitoring.heartbeat import live_workers
 from latentscan.queue import STREAMS
+from latentscan.settings import Settings
+from latentscan.worker.runtime import Runtime
 from services import eventually, execute
 
 
@@ -129,3 +132,16 @@ def test_a_worker_refuses_a_schema_that_is_not_its_own_and_loses_nothing(client,
     assert starting.wait(60) == 2
     assert "latentscan db upgrade" in starting.output()
     assert queue.backlog().documents == 1
+
+
+def test_a_worker_is_not_healthy_before_celery_has_started_or_after_its_process_has_died(workers, queue):
+    prepared = Runtime(Settings(worker_only="extract", metrics_port=0))
+    prepared.prepare()
+    assert prepared.report().obstacle == "It is starting."
+    prepared.close()
+
+    worker = workers.start_and_await("--only", "extract")
+    (report,) = eventually(lambda: [each for each in live_workers(queue.redis) if not each.obstacle])
+    workers.scoring_process(worker).kill()
+    eventually(lambda: "died" in worker.output())
+    assert report.name not in {each.name for each in live_workers(queue.redis)}

@@ -30,15 +30,16 @@ class Calibrated(BaseModel):
         return cls(false_alarm_rate=calibration.false_alarm_rate, score_quantiles=calibration.clean_score_quantiles)
 
 
-def _name() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}"
+def _name(process_id: int | None = None) -> str:
+    return f"{socket.gethostname()}:{process_id or os.getpid()}"
 
 
 class WorkerReport(BaseModel):
     """Every field has a default, so that releases can read each other's reports during an upgrade."""
 
-    name: str = Field(default_factory=_name)
+    name: str = Field(default_factory=lambda: _name())
     sent_at: int = 0  # by Redis's clock
+    starting: bool = False  # until Celery has started
     only: str | None = None  # "score" or "extract", if it does not do both
     device: str | None = None
     bundle: str | None = None
@@ -70,10 +71,11 @@ class WorkerReport(BaseModel):
         for area in BLOCKING_AREAS:
             if area in self.problems:
                 return self.problems[area]
-        if self.only == "extract":
-            return self.problems.get("extraction")
-        waiting = self.problems.get("bundle") or self.problems.get("registry") or "It is loading its bundle."
-        return None if self.bundle else waiting
+        if self.only != "extract" and not self.bundle:
+            return self.problems.get("bundle") or self.problems.get("registry") or "It is loading its bundle."
+        if self.starting:
+            return "It is starting."
+        return self.problems.get("extraction") if self.only == "extract" else None
 
 
 def send(redis: Redis, report: WorkerReport) -> None:
@@ -85,8 +87,8 @@ def send(redis: Redis, report: WorkerReport) -> None:
             redis.hdel(KEY, name)
 
 
-def withdraw(redis: Redis) -> None:
-    redis.hdel(KEY, _name())
+def withdraw(redis: Redis, process_id: int | None = None) -> None:
+    redis.hdel(KEY, _name(process_id))
 
 
 def live_workers(redis: Redis) -> list[WorkerReport]:

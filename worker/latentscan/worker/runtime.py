@@ -53,6 +53,7 @@ class Runtime:
             duties.append(Extracting(context))
         self._dispatchers = [Dispatcher(duty, context.activity, context.stopping, end_process) for duty in duties]
         self._metrics: MetricsServer | None = None
+        self._starting = True
         self._closed = threading.Event()
         self._chores: list[threading.Thread] = []
 
@@ -90,6 +91,7 @@ class Runtime:
     def start(self, send: Callable[[str], object]) -> None:
         for dispatcher in self._dispatchers:
             threading.Thread(target=dispatcher.dispatch_until_stopped, args=[send], daemon=True).start()
+        self._starting = False
         log.info("worker ready", process=self._name)
 
     def run(self, task: str) -> None:
@@ -122,6 +124,7 @@ class Runtime:
     def report(self) -> heartbeat.WorkerReport:
         activity = self.context.activity
         return heartbeat.WorkerReport(
+            starting=self._starting,
             only=self.context.settings.worker_only,
             documents_per_second=activity.documents_per_second(),
             totals=activity.totals(),

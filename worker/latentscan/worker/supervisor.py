@@ -12,6 +12,7 @@ from contextlib import suppress
 import structlog
 
 from latentscan.errors import QueueUnavailable
+from latentscan.monitoring import heartbeat
 from latentscan.queue import Queue
 from latentscan.queue.claims import Claims
 from latentscan.settings import Settings
@@ -74,6 +75,8 @@ class Supervisor:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(self._settings.shutdown_seconds + KILL_AFTER_SECONDS)
                 process.kill()
+            with suppress(QueueUnavailable), self._queue.reachable():  # or it would pass for healthy a while longer
+                heartbeat.withdraw(self._queue.redis, process.pid)
             hang_report.seek(0)
             return process.returncode, hang_report.read()
 
