@@ -12,6 +12,7 @@ from parts import Parts
 
 from latentscan_models.assessment import Question
 from latentscan_models.bundle.manifest import Manifest
+from latentscan_models.bundle.stage import Stage
 from latentscan_models.scoring import vote
 from latentscan_models.scoring.findings import Findings
 from latentscan_models.scoring.verdict import answer
@@ -53,9 +54,9 @@ def trials_of(parts: Parts) -> Trials:
     )
 
 
-def partial_votes(caught: Sequence[Findings], manifest: Manifest, number: int, layers: int) -> list[float]:
+def partial_votes(caught: Sequence[Findings], stage: Stage, number: int, layers: int) -> list[float]:
     """For each text, the vote of a stage's first layers on the chunk that the whole stage scores highest."""
-    stage, peaks = manifest.stages[number], []
+    peaks = []
     for findings in caught:
         windows = [vote.window_scores(chunk.outputs, stage) for chunk in findings.by_stage[number]]
         worst = max(windows, key=lambda each: float(vote.combine(each, stage).max()))

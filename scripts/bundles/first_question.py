@@ -3,6 +3,8 @@
 import random
 from dataclasses import replace
 
+from left_out import FIRST_QUESTION_SOURCES, dealt, origin
+
 from latentscan_models.training.corpus import Corpus, Example, Text
 from latentscan_models.training.planting import Planter
 
@@ -26,6 +28,12 @@ def planted(corpus: Corpus, count: int, seed: int) -> list[Example]:
     examples += [Example(text.text[:1200], text.source) for text in generator.choices(hard, k=count // 6)]
     generator.shuffle(examples)
     return examples
+
+
+def from_new_sources(corpus: Corpus, count: int) -> list[Example]:
+    """Half of each source that sets the threshold. They hold the only real text in many scripts."""
+    hosts = [text for text in corpus.clean if origin(text.source) in FIRST_QUESTION_SOURCES and not dealt(text, 2)]
+    return Planter(replace(corpus, clean=hosts), 0, HOST_CHARACTERS).examples(count)
 
 
 def worksheets(corpus: Corpus, count: int, seed: int) -> list[Text]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from latentscan_models.training.corpus import Corpus, Text
 
 SOURCES = ("cursorrules", "kubernetes", "fastapi", "owasp_cheatsheets", "alpaca_seed")
-# Real content that is new to the first question's heads. The second question needs all the real text it can get.
+# The odd hand of each of these is left out of the first question's fit too.
 FIRST_QUESTION_SOURCES = ("rust", "medquad", "opensource")
 EVERY_NTH_FAMILY, EVERY_NTH_HARD_TEXT = 7, 6
 # By whether the source is meant for a model, and whether it is left out whole.

@@ -9,7 +9,7 @@ import left_out
 import second_question
 import torch
 from safetensors.torch import load_file, save_file
-from stages import ADAPTED_AFTER, FIRST, GATE, LARGE_FIRST, LARGE_READER, READER, ROUTER
+from stages import ADAPTED_AFTER, FIRST, GATE, LARGE_FIRST, READER, ROUTER
 from torch import Tensor, nn
 
 from latentscan_models.backbone.checkpoint import Checkpoint
@@ -55,10 +55,11 @@ class Parts:
         """Fitting afresh takes over an hour more, so by default the shipped heads are taught the new text."""
 
         def fit() -> Weights:
+            examples = first_question.planted(self._content, 74_000 if self._afresh else 7000, 1)
+            examples += first_question.from_new_sources(self.kept, 1600)
             if self._afresh:
-                return halved(self._fitter(FIRST).fit(first_question.planted(self._content, 74_000, 0), 2))
-            heads = load_heads(alone(FIRST, _shipped("default", FIRST)), 0)
-            return halved(self._fitter(FIRST).refine(heads, first_question.planted(self._content, 7000, 1), 2))
+                return halved(self._fitter(FIRST).fit(examples, 2))
+            return halved(self._fitter(FIRST).refine(load_heads(alone(FIRST, _shipped("default", FIRST)), 0), examples, 2))
 
         return self._kept("first", fit)
 
@@ -97,9 +98,9 @@ class Parts:
 
         return self._kept("reader", fit)
 
-    def second_question_alone(self, reader: Weights) -> Bundle:
+    def second_question_alone(self, reader: Weights, low: float = MINING_LEVEL) -> Bundle:
         """Flags at even odds. A bundle must ask the first question, so the router's head stands in, far too low."""
-        stages = (GATE.shifted(-99), ROUTER.changed(doubt=Doubt(low=MINING_LEVEL)).shifted(-99), READER)
+        stages = (GATE.shifted(-99), ROUTER.changed(doubt=Doubt(low=low)).shifted(-99), READER)
         limits = {"threshold": 0.0, "calibration": UNCALIBRATED}
         limits |= {f"instructions_{name}": value for name, value in limits.items()}
         manifest = Manifest.model_validate({"version": "part", "stages": stages, **limits})
@@ -116,17 +117,12 @@ class Parts:
         fit_adapter(layers, above, batches, self._numerics, self._report, rate_share=rate_share)
         return halved(heads) | {name: change.cpu().half() for name, change in layers.changes().items()}
 
-    def large_reader(self) -> Weights:
-        return self._kept(
-            "large-reader", lambda: halved(self._fitter(LARGE_READER).fit(self._passages(self.kept, 2)[:6000], 4))
-        )
-
     def model(self, stage: Stage) -> Model:
         if stage.backbone not in self._models:
             checkpoint = Checkpoint(stage.backbone.name, stage.backbone.revision)
             depth = max(
                 each.layers[-1]
-                for each in (FIRST, READER, LARGE_FIRST, LARGE_READER)
+                for each in (FIRST, READER, LARGE_FIRST)
                 if each.backbone == stage.backbone
             )
             backbone = load_backbone(checkpoint, depth, self._numerics)

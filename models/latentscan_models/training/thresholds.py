@@ -10,9 +10,9 @@ from latentscan_models.bundle.manifest import Calibration, Manifest
 from latentscan_models.bundle.stage import Stage
 from latentscan_models.errors import DetectorError
 from latentscan_models.scoring import vote
-from latentscan_models.scoring.findings import Findings
+from latentscan_models.scoring.findings import Findings, ScoredChunk
 from latentscan_models.scoring.verdict import answer
-from latentscan_models.scoring.vote import Numbers
+from latentscan_models.scoring.vote import Numbers, Scores
 
 Documents = Sequence[Findings]
 
@@ -137,9 +137,13 @@ def with_layer_thresholds(manifest: Manifest, number: int, clean: Documents) -> 
     """Each layer's threshold is the `1 - beta` quantile of its own scores. Projectors are standardised on them too."""
     stage = manifest.stages[number]
     read = [findings.by_stage[number] for findings in clean if number in findings.by_stage]
-    peaks = np.array(
-        [np.max([vote.window_means(each.outputs, stage.window_tokens).max(1) for each in own], 0) for own in read]
-    )
+
+    def peaks_of(chunk: ScoredChunk) -> Scores:
+        """Past an exit, the last layer that ran stands in."""
+        peaks = vote.window_means(chunk.outputs, stage.window_tokens).max(1)
+        return np.pad(peaks, (0, len(stage.voters) - len(peaks)), "edge")
+
+    peaks = np.array([np.max(list(map(peaks_of, own)), 0) for own in read])
     if stage.method == "paper":
         stage = stage.with_voters("mean", peaks.mean(0).tolist())
         stage = stage.with_voters("scale", peaks.std(0).clip(1e-6).tolist())
