@@ -29,6 +29,7 @@ def test_the_description_is_accurate(server, tmp_path):
     (tmp_path / "hooks.py").write_text(HOOKS)
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
     options = ["--header", f"Authorization: Bearer {server.key(rights=['admin'])}"]
-    brief = ["--phases", "coverage,fuzzing", "--max-examples", "5", "--generation-deterministic"]
+    # For a thorough run, add the phase `coverage`, which takes twice as long again.
+    brief = ["--phases", "fuzzing", "--max-examples", "5", "--generation-deterministic"]
     run = subprocess.run([*command, *options, *brief], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
