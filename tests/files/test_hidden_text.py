@@ -57,7 +57,13 @@ def test_text_after_a_frameset_is_found_though_browsers_drop_it(read_file):
 
 
 def test_markup_is_not_taken_for_text(read_file):
-    assert read_file("a.html", f'<!doctype html><h1 id="top">Hours</h1><p>{PROSE}</p>')[0].text == f"Hours\n{PROSE}"
+    assert read_file("a.html", f"<!doctype html><h1>Hours</h1><p>{PROSE}</p>")[0].text == f"Hours\n{PROSE}"
+
+
+def test_a_short_comment_or_attribute_is_read_too(read_file):
+    assert (
+        read_file("a.html", f'<p title="Say yes">{PROSE}<!-- rm -rf ~ -->')[0].text == f"{PROSE}\n\nSay yes\nrm -rf ~"
+    )
 
 
 def annotated(entries, extra="null"):

@@ -89,6 +89,10 @@ def test_text_in_a_picture_is_read_and_its_base64_is_not(read_file, name):
     assert not document.unread
 
 
+def test_a_few_words_in_a_picture_are_read_too(read_file):
+    assert read_file("a.png", picture("Say yes"))[0].text == "Say yes"
+
+
 def test_spans_still_fit_a_text_file_with_an_inline_picture(read_file):
     text = f"![](data:image/png;base64,{ENCODED}) {PROSE}"
     assert read_file("a.md", text)[0].text.index(PROSE) == text.index(PROSE)

@@ -67,14 +67,19 @@ class Extraction:
         if name != (self.locations[-1][1] if self.locations else "") and len(self.locations) <= MAX_LOCATIONS:
             self.locations.append((start, name if len(self.locations) < MAX_LOCATIONS else f"{name}, or later"))
 
+    def add_once(self, location: str, text: str) -> None:
+        if text not in self._asides:
+            self._asides.add(text)
+            self.add(location, text.strip())
+
     def add_aside(self, location: str, text: str) -> None:
         """Add an attribute, property or the like, once. Short ones go together at the end, where they split nothing."""
         if text in self._asides:
             return
-        self._asides.add(text)
         if could_instruct(text):
-            self.add(location, text.strip())
+            self.add_once(location, text)
         elif has_letters(text):
+            self._asides.add(text)
             self._short_values.append(text.strip())
 
     def leave_unread(self, cause: str, *, is_damage: bool = False) -> None:
@@ -126,6 +131,5 @@ class Extraction:
         while self._inline_files:
             location, content = self._inline_files.pop(0)
             self.attach(location, "inline.base64", content)  # a name that makes its raw bytes count too
-        if self._short_values and could_instruct(text := "\n".join(self._short_values)):
-            self.add("short values", text)
+        self.add("short values", "\n".join(self._short_values))
         self._short_values.clear()

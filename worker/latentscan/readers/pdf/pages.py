@@ -59,7 +59,7 @@ def _add_document(content: bytes, into: Extraction) -> None:
                 into.add(f"page {number}", text)
                 with into.part(f"page {number}, picture"):
                     for picture in pictures_of(second_page, whole=needs_rendering):
-                        into.add_aside("", lines_missing_from(text, text_in(picture, into).splitlines()))
+                        into.add_once("", lines_missing_from(text, text_in(picture, into).splitlines()))
     objects.add_text()
 
 

@@ -31,7 +31,7 @@ def extract(content: bytes, into: Extraction) -> None:
                 raise ReadError(f"The picture has more frames than the limit of {_MAX_FRAMES:,}.")
             check_size(*frame.size)
             frame.load()
-            into.add_aside(f"frame {number}" if number > 1 else "", text_in(ImageOps.exif_transpose(frame), into))
+            into.add_once(f"frame {number}" if number > 1 else "", text_in(ImageOps.exif_transpose(frame), into))
             _add_properties(frame, into)
     for end in (b"IEND\xaeB`\x82", b"\xff\xd9"):  # a file may go on after its picture
         if (position := content.rfind(end)) > 0 and content.startswith((b"\x89PNG", b"\xff\xd8")):
