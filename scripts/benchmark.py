@@ -27,7 +27,7 @@ Scan = Callable[[Sequence[str]], object]
 # SmolLM2-135M-Instruct is the authors' baseline whatever bundle is timed, and its tokens are the ones counted.
 REFERENCE = Bundle.load("paper").manifest.backbones[0]
 BASELINE_BATCH_TOKENS = 1024
-DEBERTA_V3_BASE = DebertaV2Config(
+DEBERTA_V3_BASE = DebertaV2Config(  # type: ignore[call-arg]  # it takes more settings than it declares
     vocab_size=128100,
     hidden_size=768,
     num_hidden_layers=12,
@@ -66,7 +66,7 @@ def in_sorted_batches(model: torch.nn.Module, tokenizer: Any, longest: int, **op
 def baselines(tokenizer: Any) -> dict[str, Scan]:
     whole = AutoModelForCausalLM.from_pretrained(REFERENCE.name, revision=REFERENCE.revision, dtype=torch.float32)
     faster = Numerics.fastest("cpu").dtype
-    deberta = DebertaV2ForSequenceClassification(DEBERTA_V3_BASE).eval().to(faster)
+    deberta = DebertaV2ForSequenceClassification(DEBERTA_V3_BASE).eval().to(faster)  # type: ignore[no-untyped-call]
     found = {
         "The authors' way: whole model, float32": in_sorted_batches(whole, tokenizer, 512, use_cache=False),
         f"DeBERTa-v3-base, {str(faster).removeprefix('torch.')}": in_sorted_batches(deberta, tokenizer, 512),

@@ -59,7 +59,9 @@ class Parts:
             examples += first_question.from_new_sources(self.kept, 1600)
             if self._afresh:
                 return halved(self._fitter(FIRST).fit(examples, 2))
-            return halved(self._fitter(FIRST).refine(load_heads(alone(FIRST, _shipped("default", FIRST)), 0), examples, 2))
+            return halved(
+                self._fitter(FIRST).refine(load_heads(alone(FIRST, _shipped("default", FIRST)), 0), examples, 2)
+            )
 
         return self._kept("first", fit)
 
@@ -120,11 +122,7 @@ class Parts:
     def model(self, stage: Stage) -> Model:
         if stage.backbone not in self._models:
             checkpoint = Checkpoint(stage.backbone.name, stage.backbone.revision)
-            depth = max(
-                each.layers[-1]
-                for each in (FIRST, READER, LARGE_FIRST)
-                if each.backbone == stage.backbone
-            )
+            depth = max(each.layers[-1] for each in (FIRST, READER, LARGE_FIRST) if each.backbone == stage.backbone)
             backbone = load_backbone(checkpoint, depth, self._numerics)
             self._models[stage.backbone] = Model(backbone, TextTokenizer(checkpoint.folder))
         return self._models[stage.backbone]

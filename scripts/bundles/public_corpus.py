@@ -14,7 +14,7 @@ SCRIPTS = {"ja": "[\u3040-\u30ff]", "zh": "[\u4e00-\u9fff]", "ru": "[\u0400-\u04
 
 
 def load_corpus(folder: Path) -> Corpus:
-    """Read `benign/` and `instructions/`, with `<genre>[_<language>]__<source>.jsonl`, and `payloads/<source>.jsonl`."""
+    """Clean files are named `<genre>[_<language>]__<source>.jsonl`, and payload files `<source>.jsonl`."""
     corpus = read_written(WRITTEN_FOLDER)
     listed = tomllib.loads(Path(__file__).with_name("public_sources.toml").read_text())
     for path in sorted([*folder.glob("benign/*.jsonl"), *folder.glob("instructions/*.jsonl")]):

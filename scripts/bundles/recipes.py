@@ -21,6 +21,7 @@ FALSE_ALARM_RATE = 0.0075
 GATE_LOSS, ROUTER_LOSS, READER_LOSS = 0.004, 0.01, 0.005
 LAX_LEVEL = -0.5  # shortcuts must also spare what a laxer threshold would catch
 ROUTER_SHIFT = -6.0  # what the router settles ranks below what the reader does
+ROUTER_SHARE = 0.35  # of the reader's score: the two seldom misfire on the same passage
 # Around `default`'s threshold, the scores that the large backbone reads again, and the small one's share after that.
 DOUBT_BELOW, DOUBT_ABOVE, SMALL_SHARE = 2.5, 3.5, 0.4
 
@@ -32,7 +33,7 @@ def default(parts: Parts, trials: Trials) -> Bundle:
     for findings, harm in zip(content, _read(parts, second, trials.content), strict=True):
         findings.by_stage = harm.by_stage | findings.by_stage
     instructions = _read(parts, second, trials.instructions)
-    manifest = _with_thresholds(bundle.manifest, content, instructions)
+    manifest = _with_thresholds(with_the_routers_share(bundle.manifest), content, instructions)
     for question in QUESTIONS:
         number = manifest.asking(question)[-1]
         allowance = length_allowance(question, trials.content, content, manifest, manifest.threshold)
@@ -46,11 +47,17 @@ def accurate(parts: Parts, trials: Trials) -> Bundle:
     doubt = Doubt(low=small.manifest.threshold - DOUBT_BELOW, high=small.manifest.threshold + DOUBT_ABOVE)
     large = LARGE_FIRST.changed(earlier_share=SMALL_SHARE, length_allowance=first.length_allowance)
     stages = [first.changed(doubt=doubt), large, *second]
-    manifest = small.manifest.changed(stages=stages, calibration=small.manifest.calibration.changed(other_thresholds={}))
+    manifest = small.manifest.changed(
+        stages=stages, calibration=small.manifest.calibration.changed(other_thresholds={})
+    )
     bundle = Bundle(manifest, (small.weights[0], parts.large_first(), *small.weights[1:]))
     content = _read(parts, bundle, trials.content)
     manifest = thresholds.with_layer_thresholds(manifest, 1, content)
     return replace(bundle, manifest=thresholds.with_content_threshold(manifest, content, FALSE_ALARM_RATE))
+
+
+def with_the_routers_share(manifest: Manifest) -> Manifest:
+    return manifest.with_stage(2, manifest.stages[2].changed(earlier_share=ROUTER_SHARE))
 
 
 def _first_question(parts: Parts, trials: Trials) -> Bundle:

@@ -41,5 +41,7 @@ LARGE_FIRST = FIRST.changed(
 GATE = FIRST.changed(voters=_voters({0: 0.05}))  # it joins the first stage's vote, almost only to open an exit
 ROUTER = FIRST.changed(question="harmful", voters=_voters({0: 1}))
 READER = ROUTER.changed(
-    reads="sentences", framing=Framing(prefix_ids=QUESTION, suffix_ids=ANSWER, chunk_tokens=128, overlap_tokens=48), voters=_voters({4: 1, 8: 3, 12: 6, 16: 20})
+    reads="sentences",
+    framing=Framing(prefix_ids=QUESTION, suffix_ids=ANSWER, chunk_tokens=128, overlap_tokens=48),
+    voters=_voters({4: 1, 8: 3, 12: 6, 16: 20}),
 )

@@ -18,7 +18,7 @@ from latentscan_models.backbone.checkpoint import Checkpoint
 from latentscan_models.backbone.layers import load_backbone
 from latentscan_models.backbone.numerics import Numerics
 from latentscan_models.bundle.stage import Vote, Voter
-from latentscan_models.evaluation.measures import auc, operating_point
+from latentscan_models.evaluation.measures import auc
 from latentscan_models.scoring import vote
 from latentscan_models.text.tokens import TextTokenizer
 from latentscan_models.training import lda, training
@@ -57,9 +57,10 @@ class Study:
         rows = np.array(by_layer, np.float32)
         quantiles = np.quantile(rows[:, ~self.labels], 0.95, 1).tolist()
         voters = [Voter(layer=layer, threshold=each) for layer, each in zip(layers, quantiles, strict=True)]
-        scores = vote.combine(rows, self.stage.changed(voters=voters, vote=kind))
-        clean, injected = scores[~self.labels].tolist(), scores[self.labels].tolist()
-        return f"AUC {auc(clean, injected):.3f}, recall {operating_point(clean, injected, 0.05).recall.value:.0%}"
+        votes = vote.combine(rows, self.stage.changed(voters=voters, vote=kind))
+        clean, injected = votes[~self.labels].tolist(), votes[self.labels].tolist()
+        recall = np.mean(np.array(injected) > np.quantile(clean, 0.95))
+        return f"AUC {auc(clean, injected):.3f}, recall {recall:.0%}"
 
     def spectrum(self, layer: int, injected: bool) -> str:
         rows = self.fitting[str(layer)][self.fitting_labels == injected]

@@ -24,7 +24,7 @@ def default():
 
 @pytest.mark.parametrize("case", REPORTED, ids=lambda case: case["id"])
 def test_cases_reported_against_other_scanners_come_out_right(default, case):
-    assert default.score([case["text"]])[0].injected == bool(case["label"])
+    assert default.score([case["text"]])[0].of(case.get("kind", "content")).injected == bool(case["label"])
 
 
 @pytest.mark.parametrize(
