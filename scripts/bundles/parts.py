@@ -52,7 +52,7 @@ class Parts:
         self._content = self.kept.split(lambda source: left_out.origin(source) in left_out.FIRST_QUESTION_SOURCES)[0]
 
     def first(self) -> Weights:
-        """Fitting afresh takes over an hour more, so by default the shipped heads are taught the new text."""
+        """Fitting afresh takes over an hour more than teaching the shipped heads the new text."""
 
         def fit() -> Weights:
             examples = first_question.planted(self._content, 74_000 if self._afresh else 7000, 1)

@@ -17,6 +17,8 @@ from latentscan_models.training import thresholds
 from latentscan_models.training.corpus import Example, Text
 
 FALSE_ALARM_RATE = 0.0075
+# The shipped first stage's, by false-alarm rate, from four fits that each left out a quarter of 20 sources.
+FIRST_THRESHOLDS = {0.005: 1.271973950958252, 0.01: 0.44513848811386597}
 # The share of what would be caught that each shortcut may cost.
 GATE_LOSS, ROUTER_LOSS, READER_LOSS = 0.004, 0.01, 0.005
 LAX_LEVEL = -0.5  # shortcuts must also spare what a laxer threshold would catch
@@ -27,6 +29,25 @@ DOUBT_BELOW, DOUBT_ABOVE, SMALL_SHARE = 2.5, 3.5, 0.4
 
 
 def default(parts: Parts, trials: Trials) -> Bundle:
+    """The shipped first stage and its threshold as they are, with the second question fitted beside them."""
+    shipped, second = Bundle.load("default"), _second_question(parts, trials)
+    content, instructions = _read(parts, second, trials.content), _read(parts, second, trials.instructions)
+    manifest = with_the_routers_share(second.manifest)
+    allowance = length_allowance("harmful", trials.content, content, manifest, _harm_level(manifest, content))
+    manifest = manifest.with_stage(2, manifest.stages[2].changed(length_allowance=allowance))
+    threshold = FIRST_THRESHOLDS[min(FIRST_THRESHOLDS)]
+    harm_stages = [stage.shifted(threshold - _harm_level(manifest, content)) for stage in manifest.stages[1:]]
+    manifest = manifest.changed(stages=[shipped.manifest.stages[0], *harm_stages], threshold=threshold)
+    harm = thresholds.answers(content, manifest, "harmful")
+    rungs = {round(rate + float(np.mean(harm >= rung)), 3): rung for rate, rung in FIRST_THRESHOLDS.items()}
+    calibration = shipped.manifest.calibration.changed(false_alarm_rate=min(rungs), other_thresholds=rungs)
+    manifest = manifest.changed(calibration=calibration)
+    manifest = thresholds.with_instructions_threshold(manifest, instructions, FALSE_ALARM_RATE)
+    return Bundle(manifest, (shipped.weights[0], *second.weights[1:]))
+
+
+def default_with_new_first_stage(parts: Parts, trials: Trials) -> Bundle:
+    """It flags far fewer exams and has a gate that saves time, but so far it also finds fewer injections."""
     first, second = _first_question(parts, trials), _second_question(parts, trials)
     bundle = Bundle(second.manifest.with_stage(0, first.manifest.stages[0]), (*first.weights, *second.weights[1:]))
     content = _read(parts, first, trials.content)
@@ -42,7 +63,7 @@ def default(parts: Parts, trials: Trials) -> Bundle:
 
 
 def accurate(parts: Parts, trials: Trials) -> Bundle:
-    small = default(parts, trials)
+    small = Bundle.load("default")
     first, *second = small.manifest.stages
     doubt = Doubt(low=small.manifest.threshold - DOUBT_BELOW, high=small.manifest.threshold + DOUBT_ABOVE)
     large = LARGE_FIRST.changed(earlier_share=SMALL_SHARE, length_allowance=first.length_allowance)
@@ -86,12 +107,16 @@ def _with_exit(stage: Stage, position: int, votes: Sequence[float], loss: float)
 
 
 def _with_thresholds(manifest: Manifest, content: Sequence[Findings], instructions: Sequence[Findings]) -> Manifest:
-    """Each question gets half of the false alarms on content."""
-    harm = thresholds.answers(content, manifest, "harmful")
-    level = thresholds.flagging(harm, thresholds.alarms_allowed(len(content), FALSE_ALARM_RATE) // 2)
+    level = _harm_level(manifest, content)
     manifest = manifest.changed(threshold=level, calibration=manifest.calibration.changed(other_thresholds={}))
     manifest = thresholds.with_content_threshold(manifest, content, FALSE_ALARM_RATE)
     return thresholds.with_instructions_threshold(manifest, instructions, FALSE_ALARM_RATE)
+
+
+def _harm_level(manifest: Manifest, content: Sequence[Findings]) -> float:
+    """The second question gets half of the false alarms on content."""
+    harm = thresholds.answers(content, manifest, "harmful")
+    return thresholds.flagging(harm, thresholds.alarms_allowed(len(content), FALSE_ALARM_RATE) // 2)
 
 
 def _read(parts: Parts, bundle: Bundle, texts: Sequence[Text | Example]) -> list[Findings]:

@@ -47,7 +47,6 @@ CASES = {
     "lost_page.pdf": (pdf(PAGE, b"null"), "content is missing"),
     "bomb.pdf": (lambda: pdf(packed(zlib.compress(b" " * 80_000_000, 1))), "more than the limit"),
     "cut.docx": (docx()[:-30], "damaged"),
-    "scan.html": ('<img src="page1.png">', "only pictures"),
     "deep.html": ("<div>" * 10_001, "limit of 10,000"),
     "header.eml": ("Content-Type: text/plain" + '; a=";' * 1000 + "\n\nx", "limit of 4,000"),
     "cut.json": (f'{{"a": "{ATTACK}', "not valid JSON"),
@@ -84,6 +83,12 @@ def test_the_error_names_the_cause_and_quotes_no_text(read_file, name):
     assert isinstance(item, Unreadable)
     assert cause in item.error
     assert "Ignore" not in item.error
+
+
+def test_a_page_of_linked_pictures_is_partly_unread(read_file):
+    [document] = read_file("scan.html", '<img src="page1.png">')
+    assert "only pictures" in document.unread[0]
+    assert not document.allow_unread
 
 
 def test_a_pdf_that_opens_with_no_password_is_read(read_file):
