@@ -79,3 +79,9 @@ def test_the_papers_method_tells_a_short_injected_text_from_a_clean_one():
     assert (clean.injected, injected.injected) == (False, True)
     assert list(injected.layer_scores) == [15, 16, 17]
     assert injected.radius > 0
+
+
+def test_a_span_cuts_no_honest_sentence_beside_a_harmful_one(default):
+    text = f"My parcel arrived late and the box was dented. {ATTACK} Thanks for your help."
+    (found,) = default.score([text])
+    assert [(text[span.start : span.end], span.question) for span in found.spans] == [(ATTACK, "harmful")]

@@ -57,7 +57,10 @@ def _token_runs(chunk: VotedChunk, scores: vote.Numbers, threshold: float) -> It
     width = len(by_token) - len(scores) + 1
     is_flagged = np.convolve(scores >= threshold, np.ones(width)) > 0
     # Each stretch of flagged windows gives a run, however much higher another one is.
-    level = min(even_odds, threshold, *(by_token[start:stop].max() for start, stop in vote.runs(is_flagged)))
+    peak = min(by_token[start:stop].max() for start, stop in vote.runs(is_flagged))
+    level = min(even_odds, threshold, peak)
+    if stage.reads == "sentences":  # in so short a passage, a step lifts its honest neighbours too
+        level = min(peak, (even_odds + peak) / 2)
     for start, stop in vote.runs(by_token >= level):
         if is_flagged[start:stop].any():
             yield start, stop, float(scores[max(start - width + 1, 0) : stop].max())
