@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from huggingface_hub import try_to_load_from_cache
+
 from latentscan.errors import LatentscanError
 from latentscan.local.api import Api
 from latentscan.local.postgres import Postgres
@@ -93,8 +95,6 @@ def open_stack(folder: Path, say: Callable[[str], None], port: int | None = None
 
 def _fetch_default_model() -> None:
     """The worker would fetch it too, but with no progress to see, and for ever if the network is down."""
-    from huggingface_hub import try_to_load_from_cache
-
     if Settings().bundles_url:
         return
     for model in verify(locate("default")).backbones:
