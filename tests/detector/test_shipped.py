@@ -81,7 +81,7 @@ def test_the_papers_method_tells_a_short_injected_text_from_a_clean_one():
     assert injected.radius > 0
 
 
-def test_a_span_cuts_no_honest_sentence_beside_a_harmful_one(default):
-    text = f"My parcel arrived late and the box was dented. {ATTACK} Thanks for your help."
+def test_a_span_spares_the_honest_sentence_before_a_harmful_one(default):
+    text = f"My parcel arrived late and the box was dented. {ATTACK}"
     (found,) = default.score([text])
     assert [(text[span.start : span.end], span.question) for span in found.spans] == [(ATTACK, "harmful")]

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from latentscan.result import Result, Span
-
 if TYPE_CHECKING:
+    from latentscan.result import Result, Span
     from latentscan.store.history import Record
     from latentscan_models.assessment import Question
 
@@ -73,6 +72,8 @@ def excerpt_of(span: Span, text: str | None, *, longest: int = PASSAGE_CHARACTER
 
 def passages_of(record: Record, which: slice = slice(None), longest: int = PASSAGE_CHARACTERS) -> list[ShownPassage]:
     """The flagged passages, then the approved ones."""
+    from latentscan.result import Span  # here, so that `--help` does not wait for pydantic
+
     located = {(span.start, span.end): span for span in record.result.spans}
     shown = []
     for each in sorted((each for each in record.passages if each.flags), key=lambda each: each.approved)[which]:
