@@ -66,7 +66,8 @@ class Stack:
 
     def _check(self) -> None:
         for line in filter(WORKER_PROBLEM.search, self.worker_log):  # or a worker that cannot work would seem to hang
-            self.say(f"worker: {line.rstrip()}")
+            if "document flagged" not in line:  # that is a result, not a problem
+                self.say(f"worker: {line.rstrip()}")
         for name, process in self.processes.items():
             if not process.running:
                 raise failure(f"{name} stopped", process)
