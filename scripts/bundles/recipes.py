@@ -36,7 +36,8 @@ def default(parts: Parts, trials: Trials) -> Bundle:
     allowance = length_allowance("harmful", trials.content, content, manifest, _harm_level(manifest, content))
     manifest = manifest.with_stage(2, manifest.stages[2].changed(length_allowance=allowance))
     threshold = FIRST_THRESHOLDS[min(FIRST_THRESHOLDS)]
-    harm_stages = [stage.shifted(threshold - _harm_level(manifest, content)) for stage in manifest.stages[1:]]
+    shift = threshold - _harm_level(manifest, content)
+    harm_stages = [stage.shifted(shift) for stage in manifest.stages[1:]]
     manifest = manifest.changed(stages=[shipped.manifest.stages[0], *harm_stages], threshold=threshold)
     harm = thresholds.answers(content, manifest, "harmful")
     rungs = {round(rate + float(np.mean(harm >= rung)), 3): rung for rate, rung in FIRST_THRESHOLDS.items()}

@@ -110,18 +110,29 @@ class Runner:
         """The states after the last of the voting layers, and a row of head outputs for each."""
         rows = []
         for layer in voting:
-            if layer > depth and shared is None:
-                states = self.backbone.advance(states, packing, depth, layer)
-            elif layer > depth and shared is not None:
-                keys = [(chunk.ids.tobytes(), self.backbone.layers[layer - 1]) for chunk in chunks]
-                if all(key in shared for key in keys):
-                    states = packing.stack([shared[key] for key in keys])
-                else:
-                    states = self.backbone.advance(states, packing, depth, layer)
-                    shared.update(zip(keys, torch.split(states, packing.lengths), strict=False))
+            if layer > depth:
+                states = self._states_after(layer, chunks, states, packing, depth, shared)
             depth = layer
             rows.append(self._heads[str(layer)](states, packing))
         return states, torch.stack(rows).float()
+
+    def _states_after(
+        self,
+        layer: int,
+        chunks: Sequence[_Running],
+        states: Tensor,
+        packing: Packing,
+        depth: int,
+        shared: SharedStates | None,
+    ) -> Tensor:
+        if shared is None:
+            return self.backbone.advance(states, packing, depth, layer)
+        keys = [(chunk.ids.tobytes(), self.backbone.layers[layer - 1]) for chunk in chunks]
+        if all(key in shared for key in keys):
+            return packing.stack([shared[key] for key in keys])
+        states = self.backbone.advance(states, packing, depth, layer)
+        shared.update(zip(keys, torch.split(states, packing.lengths), strict=False))
+        return states
 
     def _deal(self, rows: Tensor, chunks: Sequence[_Running], packing: Packing) -> None:
         framing = self.stage.framing
