@@ -31,7 +31,7 @@ class Controls:
 
     def environment(self, **settings):
         return {
-            "PYTHONPATH": str(Path(__file__).parent),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])),
             "STAND_IN_FOLDER": str(self._folder),
             "LATENTSCAN_SCORER": "stand_in:StandIn",
             "LATENTSCAN_METRICS_PORT": "0",
