@@ -11,7 +11,7 @@ from latentscan.pages.visit import SignedIn, Visit
 from latentscan.service.overview import WINDOWS, traffic
 from latentscan.service.search import Filter
 from latentscan.store.comparison import compare
-from latentscan.store.keys import Forbidden
+from latentscan.store.keys import Forbidden, Key
 
 router = APIRouter(prefix="/overview")
 
@@ -40,19 +40,23 @@ def show_overview(visit: SignedIn, asked: Annotated[AskedPeriod, Query()]) -> Re
 
 @router.get("/shadow")
 def show_disagreements(visit: SignedIn, namespace: str | None = None) -> Response:
-    if (status := _status(visit)) is None:
+    if not _is_operator(visit.key):
         raise Forbidden("Only an admin key for all namespaces may see the bundles.")
-    comparison = None
-    if status.shadow:
+    registry, comparison = visit.request.app.state.registry, None
+    if registry and (shadow := registry.pointer().shadow):
         comparison = compare(
-            visit.engine, status.shadow, FLIPS_SHOWN, namespace=namespace or None, newest=SHADOW_VERDICTS_COMPARED
+            visit.engine, shadow.version, FLIPS_SHOWN, namespace=namespace or None, newest=SHADOW_VERDICTS_COMPARED
         )
     return visit.show("shadow.html", "/overview", comparison=comparison)
 
 
+def _is_operator(key: Key) -> bool:
+    return key.namespaces is None and key.may("admin")
+
+
 def _status(visit: Visit) -> Status | None:
     """None unless the key is an operator's: the status counts, and quotes errors of, every namespace."""
-    if visit.key.namespaces is not None or not visit.key.may("admin"):
+    if not _is_operator(visit.key):
         return None
     state = visit.request.app.state
     return gather(state.queue, visit.engine, state.registry)

@@ -17,7 +17,10 @@ RECENT_SCORES = text("""
         WHERE processed_at > now() - :age AND NOT malformed AND kind IS DISTINCT FROM 'instructions'
           AND (kind IS NOT NULL OR namespace NOT IN (SELECT namespace FROM latentscan.policies WHERE kind <> 'content'))
         ORDER BY processed_at DESC LIMIT :limit
-    ) d JOIN latentscan.verdicts v ON v.content_hash = d.content_hash AND v.bundle = :version
+    ) d, LATERAL (
+        SELECT score, injected FROM latentscan.verdicts WHERE content_hash = d.content_hash AND bundle = :version
+        OFFSET 0  -- keeps this one index probe for each document; as a join, it reads every verdict
+    ) v
 """)
 FAILURES = text("""
     SELECT error, count(*), sum(count(*)) OVER () AS total FROM latentscan.documents
