@@ -1,6 +1,7 @@
 """A decision covers what the person saw, and nothing else."""
 
 import pytest
+from sqlalchemy import event
 
 from latentscan.document import content_hash
 from latentscan.store.audit import decisions
@@ -90,6 +91,23 @@ def test_clean_holds_for_one_kind_and_injected_for_both(store, engine):
     assert verdicts(store, "condemned instructions", "condemned content") == ["clean", "clean"]
     with pytest.raises(HashNeeded, match="now of the kind content"):
         review_many(engine, [Seen("default", "cleared content", kind="instructions")], "clean", reviewer="kim")
+
+
+def test_a_decision_on_many_takes_no_more_statements_than_one_on_two_and_keeps_their_order(store, engine):
+    for n in range(30):
+        store.send(f"id{n}", f"text {n}", True)
+    statements = []
+    event.listen(engine, "before_cursor_execute", lambda *_: statements.append(1))
+
+    def decide(numbers):
+        statements.clear()
+        seen = [Seen("default", f"id{n}", content_hash(f"text {n}")[:12] if n % 2 else None) for n in numbers]
+        assert review_many(engine, seen, "clean", reviewer="kim") == [content_hash(f"text {n}") for n in numbers]
+        return len(statements)
+
+    assert decide([1, 0]) == decide([*range(29, 1, -1), 29])
+    assert verdicts(store, *(f"id{n}" for n in range(30))) == ["clean"] * 30
+    assert review_many(engine, [], "clean", reviewer="kim") == []
 
 
 def test_many_are_decided_together_or_not_at_all_and_the_audit_says_by_whom(store, engine):

@@ -13,7 +13,7 @@ from latentscan.store.undoing import replaced_by
 
 __all__ = ["MAX_TARGETS", "Decision", "Target", "checked_note", "decide", "reviewed_texts", "take_back", "target_of"]
 
-MAX_TARGETS = 1000  # workers wait for their turn to write while a decision is stored, some milliseconds a document
+MAX_TARGETS = 1000  # workers wait for their turn to write while a decision is stored
 MAX_NOTE_CHARACTERS = 2000
 
 

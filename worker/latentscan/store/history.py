@@ -1,15 +1,17 @@
 """All that is stored about one document."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, or_, select, text
+from sqlalchemy import ARRAY, Connection, Engine, Row, Text, case, cast, func, or_, select, text
 
 from latentscan.result import Result
 from latentscan.store.errors import NoSuchText, NotStored
 from latentscan.store.passages import StoredPassage
-from latentscan.store.rows import is_document, result_of, worst_first
+from latentscan.store.rows import result_of, worst_first
 from latentscan.store.schema import text_verdicts
 from latentscan.store.texts import own_text
 
@@ -76,15 +78,32 @@ def record_of(engine: Engine, id: str, namespace: str = "default", hash_prefix: 
 
 def find_text(connection: Connection, id: str, namespace: str, hash_prefix: str | None) -> Row[Any]:
     """The row of `text_verdicts` for a document's latest text, or for the one whose own or file's hash begins so."""
+    return find_texts(connection, [(namespace, id, hash_prefix)])[0]
+
+
+def find_texts(connection: Connection, named: Sequence[tuple[str, str, str | None]]) -> list[Row[Any]]:
+    """`find_text` for each namespace, id and hash prefix, in one query."""
     view = text_verdicts
-    query = select(view).where(is_document(view, id, namespace)).order_by(view.c.latest.desc(), *worst_first(view))
+    columns = (cast(list(column), ARRAY(Text)) for column in zip(*named, strict=True))
+    asked = func.unnest(*columns).table_valued("namespace", "id", "prefix", with_ordinality="n").render_derived()
+    begins_so = or_(*(func.starts_with(hash, asked.c.prefix) for hash in (view.c.content_hash, view.c.file_hash)))
+    query = (
+        select(view, asked.c.n)
+        .join_from(asked, view, (view.c.namespace == asked.c.namespace) & (view.c.id == asked.c.id))
+        .where(case((asked.c.prefix.is_(None), view.c.latest), else_=begins_so))
+        .order_by(view.c.latest.desc(), *worst_first(view))
+    )
+    matches = defaultdict(list)
+    for row in connection.execute(query):
+        matches[row.n].append(row)
+    return [_one_text(matches[n], *each) for n, each in enumerate(named, 1)]
+
+
+def _one_text(rows: Sequence[Row[Any]], namespace: str, id: str, hash_prefix: str | None) -> Row[Any]:
     if hash_prefix is None:
-        if (row := connection.execute(query.where(view.c.latest).limit(1)).first()) is None:
+        if not rows:
             raise NotStored(id, namespace)
-        return row
-    hashes = (view.c.content_hash, view.c.file_hash)
-    rows = connection.execute(query.where(or_(*(h.startswith(hash_prefix, autoescape=True) for h in hashes)))).all()
-    if len({row.content_hash for row in rows}) == 1:
-        return rows[0]
-    how_many = "Several texts" if rows else "No text"
-    raise NoSuchText(f"{how_many} of {id!r} in namespace {namespace!r} matched the hash {hash_prefix!r}.")
+    elif len({row.content_hash for row in rows}) != 1:
+        how_many = "Several texts" if rows else "No text"
+        raise NoSuchText(f"{how_many} of {id!r} in namespace {namespace!r} matched the hash {hash_prefix!r}.")
+    return rows[0]

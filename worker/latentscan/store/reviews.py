@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, Engine, Row, text
+from sqlalchemy import Engine, Row, text
 
 from latentscan.store.database import lock
 from latentscan.store.errors import HashNeeded, NotReviewable
 from latentscan.store.feed import refresh
-from latentscan.store.history import find_text
+from latentscan.store.history import find_texts
 from latentscan.store.rows import TEXTS_AT_ONCE
 from latentscan.store.schema import reviews
 from latentscan.store.texts import original_text
@@ -18,7 +18,7 @@ from latentscan_models.assessment import Kind
 Decision = Literal["clean", "injected"]
 
 # What a decision would cover, what else the person may have been looking at, and the review that answers now.
-SCOPE = text("""
+SCOPES = text("""
     SELECT d.malformed, latentscan.unread_file(d) AS unread_file, r.kind AS standing_kind, r.file_hash AS standing_file,
            EXISTS (
                SELECT FROM latentscan.documents other
@@ -29,9 +29,15 @@ SCOPE = text("""
                WHERE (other.namespace, other.file) = (d.namespace, coalesce(d.file, d.id))
                  AND other.file_hash <> d.file_hash
            ) AS had_other_bytes
-    FROM latentscan.documents d LEFT JOIN latentscan.review_of(d, :kind) r ON true
-    WHERE (d.namespace, d.id, d.content_hash, d.file_key) = (:namespace, :id, :content_hash, :file_key)
+    FROM unnest(
+        CAST(:namespace AS text[]), CAST(:id AS text[]), CAST(:content_hash AS text[]), CAST(:file_key AS text[]),
+        CAST(:kind AS text[])
+    ) WITH ORDINALITY seen (namespace, id, content_hash, file_key, kind, n)
+    JOIN latentscan.documents d USING (namespace, id, content_hash, file_key)
+    LEFT JOIN latentscan.review_of(d, seen.kind) r ON true
+    ORDER BY seen.n
 """)
+SCOPE_PARAMETERS = ("namespace", "id", "content_hash", "file_key", "kind")
 STANDING = text("""
     SELECT r.namespace, r.content_hash, r.verdict, r.kind, t.text, t.exact
     FROM latentscan.standing_reviews r LEFT JOIN latentscan.texts t USING (content_hash)
@@ -80,11 +86,15 @@ def review_many(
     engine: Engine, seen: Iterable[Seen], verdict: Decision | None, *, reviewer: str, note: str | None = None
 ) -> list[str]:
     """One decision on many documents, all or nothing. Returns their hashes."""
+    if not (targets := [Seen(*each) for each in seen]):
+        return []
     with engine.begin() as connection:
         lock(connection)
-        rows = [_review_row(connection, Seen(*each), verdict) for each in seen]
-        if rows:
-            connection.execute(reviews.insert(), [row | {"reviewer": reviewer, "note": note} for row in rows])
+        documents = find_texts(connection, [(each.namespace, each.id, each.hash_prefix) for each in targets])
+        columns = {name: [getattr(document, name) for document in documents] for name in SCOPE_PARAMETERS}
+        scopes = connection.execute(SCOPES, columns).all()
+        rows = [_review_row(*each, verdict) for each in zip(targets, documents, scopes, strict=True)]
+        connection.execute(reviews.insert(), [row | {"reviewer": reviewer, "note": note} for row in rows])
         hashes = [row["content_hash"] for row in rows]
         refresh(connection, hashes, "review")
     return hashes
@@ -97,9 +107,7 @@ def reviewed_texts(engine: Engine, namespace: str | None = None) -> Iterator[Rev
             yield ReviewedText(row.namespace, row.content_hash, row.verdict, kept, row.kind)
 
 
-def _review_row(connection: Connection, seen: Seen, verdict: Decision | None) -> dict[str, Any]:
-    document = find_text(connection, seen.id, seen.namespace, seen.hash_prefix)
-    scope = connection.execute(SCOPE, dict(document._mapping)).one()
+def _review_row(seen: Seen, document: Row[Any], scope: Row[Any], verdict: Decision | None) -> dict[str, Any]:
     _require_what_was_seen(seen, document, scope, verdict)
     kind, file_hash = document.kind, scope.unread_file or ""
     if verdict is None and scope.standing_kind is not None:
