@@ -1,5 +1,6 @@
 """The pages as one ASGI application, behind their security headers and their sign-in cookie."""
 
+import re
 from functools import cache
 
 from anyio import to_thread
@@ -66,10 +67,17 @@ def create_app(engine: Engine, client: AsyncClient) -> ASGIApp:
         chosen: ASGIApp = pages
         if scope["type"] == "http" and not scope["path"].startswith("/static/"):
             try:
-                chosen = await to_thread.run_sync(with_sessions, scope["scheme"] == "https")
+                chosen = await to_thread.run_sync(with_sessions, _came_over_https(Request(scope)))
             except LatentscanError as error:
                 chosen = problems.explain(Request(scope), error)
         await chosen(scope, receive, send)
 
     secured: ASGIApp = SecureASGIMiddleware(app, secure=HEADERS)  # type: ignore[assignment]
     return secured
+
+
+def _came_over_https(request: Request) -> bool:
+    """Any sender is believed, so a proxy needs no listing: a false claim only makes the sender's own cookie Secure."""
+    schemes = [scheme for header in request.headers.getlist("x-forwarded-proto") for scheme in header.split(",")]
+    schemes += re.findall(r'(?i)\bproto="?(\w+)', ",".join(request.headers.getlist("forwarded")))
+    return "https" in {scheme.strip().lower() for scheme in (request.scope["scheme"], *schemes)}
