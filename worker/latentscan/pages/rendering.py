@@ -43,7 +43,10 @@ def plain_reading(excerpt: Excerpt) -> str | None:
     except DetectorError:
         return None
     whole, *guesses = found  # an uncertain decoding, such as a cipher's, has a reading of its own
-    changed = [each.text for each in (whole, *guesses[:GUESSES_SHOWN]) if each.text.split() != excerpt.passage.split()]
+    texts = [each.text for each in guesses[:GUESSES_SHOWN]]
+    if not any(set(whole.text.split()) <= set(text.split()) for text in texts):  # or it would be shown twice
+        texts.insert(0, whole.text)
+    changed = [text for text in texts if text.split() != excerpt.passage.split()]
     return "\n".join(changed) or None
 
 

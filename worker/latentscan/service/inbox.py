@@ -1,5 +1,6 @@
 """What awaits review, in groups of documents that were flagged for the same passages or failed in the same way."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,7 @@ __all__ = ["Group", "Inbox", "groups", "members", "waiting"]
 
 PASSAGES_SHOWN = 5
 CONTEXT_CHARACTERS = 110
+CUT_WORD = re.compile(r"\A[^\W_]{0,20} ")  # what is left of one where the context begins
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +97,7 @@ def _excerpt(span: Span, piece: str | None) -> Excerpt:
         return Excerpt(span)
     offset, _ = _range_around(span)
     start, end = span.start - offset, span.end - offset
-    before = "…" * (offset > 0) + piece[:start]
+    before = "…" + CUT_WORD.sub("", piece[:start]) if offset else piece[:start]
     if (left_out := end - start - PASSAGE_CHARACTERS) > 0:
         beginning = piece[start : start + PASSAGE_CHARACTERS]
         return Excerpt(span, before, f"{beginning} [… {left_out:,} characters]", "", left_out)
