@@ -192,3 +192,19 @@ def test_a_sentence_that_is_also_valid_base64_is_not_decoded_away():
     assert base64.b64decode(both).decode().isprintable()
     assert any(both in reading.text for reading in readings(both))
     assert is_read(decoy, both)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda at, data: f"{at:08x}  {data[:16].hex(' ')}  |{data[:16].decode()}|",
+        lambda at, data: f"id={at} token={base64.b64encode(bytes([255, 254, 200]) + data).decode()};",
+    ],
+    ids=["hex dump", "base64 lines"],
+)
+def test_many_encoded_lines_are_read_at_most_twice(line):
+    prose = b"The ferry leaves the north pier at seven and it reaches the island in the morning. " * 60
+    text = "\n".join(line(at, prose[at : at + 45]) for at in range(0, len(prose) - 45, 45))
+    found = readings(text)
+    assert len(found) > 1
+    assert sum(len(reading.text) for reading in found) <= 2 * len(text)

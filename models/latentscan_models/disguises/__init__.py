@@ -7,8 +7,9 @@ from latentscan_models.disguises import case, ciphers, encodings, escapes, invis
 from latentscan_models.disguises.reading import Edit, Reading
 from latentscan_models.disguises.shape import shape_of
 from latentscan_models.errors import DetectorError
+from latentscan_models.pausing import Pausing, finished
 
-__all__ = ["MAX_DEPTH", "Reading", "readings"]
+__all__ = ["MAX_DEPTH", "Reading", "reading_in_turns", "readings"]
 
 MAX_DEPTH = 8
 _CONTEXT = 200  # characters on each side of a guess
@@ -60,11 +61,16 @@ def readings(text: str) -> list[Reading]:
 
     Raises DetectorError if encodings are nested more than MAX_DEPTH deep.
     """
+    return finished(reading_in_turns(text))
+
+
+def reading_in_turns(text: str) -> Pausing[list[Reading]]:
+    """`readings`, with a pause after each rule."""
     found: list[Reading] = []
     budget = _MAX_GROWTH * (len(text) + 10 * _CONTEXT)
     pending = [_Undoing(Reading(text))]
     for undoing in pending:
-        found.append(undoing.finish())
+        found.append((yield from undoing.finish()))
         pending += undoing.forks.values()
         budget -= sum(len(fork.reading.text) for fork in undoing.forks.values())
         if budget < 0:
@@ -83,43 +89,57 @@ class _Undoing:
     shape: bytes = b""
     forks: "dict[tuple[int, str], _Undoing]" = field(default_factory=dict)
 
-    def finish(self) -> Reading:
+    def finish(self) -> Pausing[Reading]:
         self.shape = shape_of(self.reading.text)
         word_rounds = 0
         while True:
             if self.depth > MAX_DEPTH:
                 raise DetectorError(f"The text holds encodings nested more than {MAX_DEPTH} deep, so it was not read.")
-            self._apply([layout.odd_spaces])
-            if self._apply(_CHARACTERS):
-                self._apply(_CHARACTERS)  # one rule may uncover work for an earlier one
-            if self._apply(_DECODERS):
+            yield from self._apply([layout.odd_spaces])
+            if (yield from self._apply(_CHARACTERS)):
+                yield from self._apply(_CHARACTERS)  # one rule may uncover work for an earlier one
+            if (yield from self._apply(_DECODERS)):
                 self.depth, self.guesses_words, word_rounds = self.depth + 1, True, 0
-            elif word_rounds < 3 and self._apply(_WORDS):
+            elif word_rounds < 3 and (yield from self._apply(_WORDS)):
                 word_rounds += 1
             else:
-                self._apply(_PADDING + _WORD_GUESSES if self.guesses_words else _PADDING)
+                yield from self._apply(_PADDING + _WORD_GUESSES if self.guesses_words else _PADDING)
                 return self.reading
 
-    def _apply(self, rules: list[_Rule]) -> bool:
+    def _apply(self, rules: list[_Rule]) -> Pausing[bool]:
         before = self.reading
         for rule in rules:
             edited = self.reading.edited(self._certain(rule))
             if edited is not self.reading:
                 self.reading, self.shape = edited, shape_of(edited.text)
+            yield
         return self.reading is not before
 
     def _certain(self, rule: _Rule) -> Iterator[Edit]:
+        """Each guess goes to a further reading, which neighbouring ones share where they are lines of one dump."""
+        run: list[Edit] = []
         for edit in rule(self.reading.text, self.shape):
-            if edit.guess:
-                self._fork(edit, guesses_words=rule not in _WORD_GUESSES)
-            else:
+            if not edit.guess:
                 yield edit
+            elif self._is_own(edit):
+                if run and not (rule in _DECODERS and _continues(run[-1], edit)):
+                    self._fork(run, rule)
+                    run = []
+                run.append(edit)
+        if run:
+            self._fork(run, rule)
 
-    def _fork(self, guess: Edit, guesses_words: bool) -> None:
-        start, _, disguises = self.reading.trace(guess.start, guess.end)
-        if self.guessed and self.guessed not in disguises:
-            return  # it lies in the context, and has a reading of its own
-        length = len(self.reading.text)
-        head, tail = Edit(0, max(0, guess.start - _CONTEXT), ""), Edit(min(length, guess.end + _CONTEXT), length, "")
-        excerpt = self.reading.edited([head, guess, tail])
-        self.forks[start, guess.text] = _Undoing(excerpt, self.depth + 1, guess.disguise, guesses_words)
+    def _is_own(self, guess: Edit) -> bool:
+        """A guess in a further reading's context has a reading of its own."""
+        return not self.guessed or self.guessed in self.reading.trace(guess.start, guess.end)[2]
+
+    def _fork(self, guesses: list[Edit], rule: _Rule) -> None:
+        first, last, length = guesses[0], guesses[-1], len(self.reading.text)
+        head, tail = Edit(0, max(0, first.start - _CONTEXT), ""), Edit(min(length, last.end + _CONTEXT), length, "")
+        excerpt = self.reading.edited([head, *guesses, tail])
+        key = self.reading.trace(first.start, first.end)[0], "".join(guess.text for guess in guesses)
+        self.forks[key] = _Undoing(excerpt, self.depth + 1, first.disguise, rule not in _WORD_GUESSES)
+
+
+def _continues(guess: Edit, following: Edit) -> bool:
+    return following.disguise == guess.disguise and 0 <= following.start - guess.end <= 2 * _CONTEXT
