@@ -74,14 +74,13 @@ def product_rate(numerics: Numerics) -> float:
 def report(name: str, detector: Detector, documents: list[str], rate: float) -> None:
     tokens = sum(each.tokens for each in detector.score(documents))
     speed = tokens / seconds(lambda: detector.score(documents), 3)
-    stage = detector.manifest.stages[0]
-    layers = detector.runners[0].backbone.layers[: stage.layers[-1]]
-    operations = sum(2 * layer.weight_count for layer in layers)
+    stage = detector.manifest.main_stage
+    operations = 2 * stage.layers[-1] * detector.models[stage.backbone].backbone.weights_a_layer
     (encoded,) = detector.models[stage.backbone].tokenizer.encode(["\n".join(documents[:9])])
     lone = "\n".join(documents[:9])[: encoded.place(0, 127).end]
     latency = seconds(lambda: detector.score([lone]), 50)
     print(
-        f"| {name} | {len(layers)} | {speed:,.0f} | {speed * len(documents) / tokens:,.0f} "
+        f"| {name} | {stage.layers[-1]} | {speed:,.0f} | {speed * len(documents) / tokens:,.0f} "
         f"| {speed * operations / rate:.0%} | {latency * 1000:.1f} |",
         flush=True,
     )

@@ -10,6 +10,11 @@ from latentscan_models.scoring.findings import Chunk, Excerpt, Findings, ScoredC
 from latentscan_models.text.sentences import Range
 
 
+class CharacterTokenizer:
+    def encode(self, texts):
+        return [SimpleNamespace(ids=np.zeros(len(text)), place=lambda a, b: Range(a, b + 1)) for text in texts]
+
+
 def stage(**fields):
     framing = Framing(prefix_ids=(), suffix_ids=(), chunk_tokens=256, overlap_tokens=0)
     plain = {"backbone": BackboneSource(name="none", revision=""), "method": "window", "voters": [Voter(layer=1)]}
@@ -18,7 +23,7 @@ def stage(**fields):
 
 def chunk(*rows, text=None):
     text = text or "x" * len(rows[0])
-    tokens = SimpleNamespace(ids=np.zeros(len(text)), place=lambda first, last: Range(first, last + 1))
+    (tokens,) = CharacterTokenizer().encode([text])
     excerpt = Excerpt(0, Reading(text), Range(0, len(text)))
     return ScoredChunk(Chunk(excerpt, tokens, 0, len(text)), np.array(rows, np.float32))
 

@@ -79,6 +79,9 @@ class StandIn:
         self.manifest = verify(locate(name_or_folder))
         self._folder = Path(os.environ["STAND_IN_FOLDER"])
 
+    def prepare(self):
+        pass
+
     def shares_forward_pass(self, other):
         return False
 

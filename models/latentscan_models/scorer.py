@@ -27,6 +27,9 @@ class Scorer(Protocol):
     manifest: Manifest
     device: str
 
+    def prepare(self) -> None:
+        """Do now whatever loading would otherwise be left for the first text that needs it."""
+
     def scan(self, texts: Sequence[str], beside: Any = None) -> Iterator[Step]:
         """Read each text whole. Between two steps the caller may scan other texts, or stop."""
 

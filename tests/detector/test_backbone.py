@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from latentscan_models.backbone import checkpoint, lanes
+from latentscan_models.backbone import lanes
 from latentscan_models.backbone.architecture import Architecture
 from latentscan_models.backbone.checkpoint import Checkpoint
 from latentscan_models.backbone.layers import load_backbone
@@ -63,7 +63,7 @@ def full_model(folder, fields, **saving):
 @torch.no_grad()
 def states_of(backbone):
     packing = Packing([len(ids) for ids in CHUNKS], backbone.numerics.device)
-    states = backbone.advance(backbone.embeddings[packing.pack(CHUNKS)], packing, 0, len(backbone.layers))
+    states = backbone.advance(backbone.embed(packing.pack(CHUNKS)), packing, 0, len(backbone.layers))
     return states[: sum(map(len, CHUNKS))]
 
 
@@ -143,7 +143,7 @@ def test_a_gpu_with_no_kernels_is_not_chosen_and_is_refused_by_name(monkeypatch)
 def test_a_download_that_stopped_before_the_shard_index_is_finished(tmp_path, monkeypatch):
     hub, revision = tmp_path / "hub", "a" * 40
     full_model(hub, {}, max_shard_size="10KB")
-    (cached := tmp_path / revision).mkdir()
+    (cached := tmp_path / "models--maker--model" / "snapshots" / revision).mkdir(parents=True)
     for name in ("config.json", "tokenizer.json"):
         shutil.copy(hub / name, cached)
 
@@ -153,8 +153,8 @@ def test_a_download_that_stopped_before_the_shard_index_is_finished(tmp_path, mo
                 shutil.copy(path, cached)
         return cached
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda _, file, revision: str(cached / file))
-    monkeypatch.setattr(checkpoint, "snapshot_download", download)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     found = states_of(load_backbone(Checkpoint("maker/model", revision), 2, EXACT))
     assert torch.equal(found, states_of(load_backbone(Checkpoint(str(hub)), 2, EXACT)))
 

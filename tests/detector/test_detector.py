@@ -1,11 +1,15 @@
+from itertools import takewhile
+
 import pytest
 import torch
 
+from latentscan_models.backbone.checkpoint import Checkpoint
 from latentscan_models.backbone.numerics import Numerics
 from latentscan_models.bundle.stage import Voter
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.scoring.detector import Detector
 from latentscan_models.scoring.forward import Runner
+from latentscan_models.text.tokens import TextTokenizer
 from latentscan_models.training.corpus import written_sample
 from tiny import tiny_bundle
 
@@ -49,6 +53,19 @@ def test_a_long_text_is_read_to_its_end_with_progress(tmp_path):
     assert [(span.start, span.end) for span in found.spans] == [(0, len(text))]
     assert sum(step.characters > 0 for step in steps) > 1
     assert sum(step.characters for step in steps) == len(text)
+
+
+def test_a_long_text_can_be_set_aside_while_it_is_prepared(tmp_path, monkeypatch):
+    monkeypatch.setattr("latentscan_models.scoring.detector.PREPARING_STEP_SECONDS", 0)
+    monkeypatch.setattr("latentscan_models.text.tokens.PIECES_A_CALL", 1)
+    detector, text = load(tmp_path / "bundle"), "Plain words. " * 3000
+    events, encode = [], TextTokenizer.encode_in_turns
+    monkeypatch.setattr(TextTokenizer, "encode_in_turns", lambda *each: events.append("|") or encode(*each))
+    for _ in takewhile(lambda step: not step.characters, detector.scan([text])):
+        events.append("s")
+    while_undoing_disguises, while_tokenising = "".join(events).split("|")
+    assert len(while_undoing_disguises) > 20
+    assert len(while_tokenising) == 10
 
 
 def test_a_cpu_reports_each_batch_before_it_starts_the_next(tmp_path, monkeypatch):
@@ -102,6 +119,16 @@ def test_other_weights_deeper_layers_or_no_exit_cannot_share(tmp_path, differenc
     active = with_half_exiting(tmp_path / "active")
     candidate = Detector.of(Bundle.load(tiny_bundle(tmp_path / "candidate", **difference)), EXACT, reuse=active)
     assert not active.shares_forward_pass(candidate)
+
+
+def test_a_layer_is_read_when_a_text_first_reaches_it_or_when_asked(tmp_path, monkeypatch):
+    modules, read = [], Checkpoint.read
+    monkeypatch.setattr(Checkpoint, "read", lambda self, module: modules.append(module) or read(self, module))
+    detector = load(tmp_path / "bundle", voters=[Voter(layer=1, exit_below=50), Voter(layer=3)], threshold=100)
+    detector.score(TEXTS[:3])
+    assert set(modules) == {"embed_tokens", "layers.0"}
+    detector.prepare()
+    assert set(modules) == {"embed_tokens", "layers.0", "layers.1", "layers.2"}
 
 
 def test_the_same_backbone_is_not_loaded_twice(tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from latentscan_models.bundle.manifest import Manifest
 from latentscan_models.scoring.verdict import assess
-from latentscan_models.text.passages import PASSAGE_BYTES, passages
+from latentscan_models.text.passages import passages
 from latentscan_models.text.sentences import sentences, whole_sentences
 from latentscan_models.training import thresholds
 from latentscan_models.training.fit import UNCALIBRATED
@@ -78,9 +78,9 @@ def test_a_span_ends_at_the_edges_of_sentences(text, part, whole):
 def test_passages_cover_every_sentence_given_and_stay_short(parts, generator):
     text = "".join(parts)
     scores = {each: generator.random() for each in sentences(text, 0, len(text)) if generator.random() < 0.7}
-    chosen = passages(text, scores)
+    chosen = passages(text, scores, 360)
     assert all(any(each.start <= start and end <= each.end for each in chosen) for start, end in scores)
-    assert all(each in scores or len(text[each.start : each.end].encode()) <= PASSAGE_BYTES for each in chosen)
+    assert all(each in scores or len(text[each.start : each.end].encode()) <= 360 for each in chosen)
 
 
 def test_calibrating_on_content_that_looks_misplaced_leaves_the_second_question_as_strict():

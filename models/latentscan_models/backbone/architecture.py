@@ -16,6 +16,7 @@ FAMILIES = ("llama", "qwen3", "smollm3", *granite.MODEL_TYPES)  # SmolLM and Smo
 class Architecture:
     depth: int
     head_size: int
+    embedding_gain: float
     norm_epsilon: float
     rope_frequencies: torch.Tensor
     rope_gain: float
@@ -40,6 +41,7 @@ class Architecture:
         return cls(
             depth=depth,
             head_size=head_size,
+            embedding_gain=fields.get("embedding_multiplier") or 1.0,
             norm_epsilon=fields["rms_norm_eps"],
             rope_frequencies=1 / fields["rope_theta"] ** (torch.arange(0, head_size, 2) / head_size),
             rope_gain=1.0,
@@ -57,7 +59,9 @@ class Architecture:
         config = AutoConfig.for_model(**json.loads(json.dumps(fields), object_hook=_decoded_float))
         rope = config.rope_parameters
         names = ("model_type", "num_hidden_layers", "hidden_size", "num_attention_heads", "rms_norm_eps")
-        known = {name: getattr(config, name, None) for name in (*names, "head_dim", "no_rope_layers")}
+        known = {
+            name: getattr(config, name, None) for name in (*names, "head_dim", "no_rope_layers", "embedding_multiplier")
+        }
         plain = cls._spelled_out(known | {"rope_theta": rope["rope_theta"]})
         if rope["rope_type"] == "default":
             return plain

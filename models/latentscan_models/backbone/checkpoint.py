@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
 from latentscan_models.backbone import granite
@@ -71,6 +70,11 @@ class Checkpoint:
         is_granite = self._config.get("model_type") in granite.MODEL_TYPES
         return granite.as_llama(module, tensors, self._config) if is_granite else tensors
 
+    def fetch_weights(self, depth: int) -> None:
+        """Download the files that hold the embeddings and the first layers."""
+        for module in ("embed_tokens", *(f"layers.{index}" for index in range(depth))):
+            self._files_holding(module)
+
     def _files_holding(self, module: str) -> list[Path]:
         names, index = [SINGLE_FILE], self.folder / SHARD_INDEX
         if not index.is_file() and not (self.folder / SINGLE_FILE).is_file():
@@ -94,13 +98,14 @@ def _name_within(module: str, key: str) -> str | None:
 
 
 def _download(name: str, revision: str | None, files: list[str], *, force: bool = False) -> Path:
-    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub import constants
 
-    # A pinned revision never changes, so a cached one needs no network.
-    if revision and not force and "/" in name and not Path(name).is_absolute():
-        cached = [try_to_load_from_cache(name, file, revision=revision) for file in ("config.json", "tokenizer.json")]
-        if all(isinstance(path, str) for path in cached):
-            return Path(str(cached[0])).parent
+    # A pinned revision never changes, so a cached one needs no network, nor the hub's client, which is slow to import.
+    cached = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision or "")
+    if revision and not force and all((cached / file).is_file() for file in ("config.json", "tokenizer.json")):
+        return cached
+    from huggingface_hub import snapshot_download
+
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=files))
     except Exception as error:  # the hub's client raises its own, the HTTP library's and the system's errors

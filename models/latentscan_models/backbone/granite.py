@@ -1,7 +1,8 @@
-"""A dense Granite is a Llama with three constant factors that fold into weights, and perhaps other tensor names."""
+"""A dense Granite is a Llama with constant factors, most of which fold into weights, and perhaps other tensor names."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 HYBRID_TYPE = "granitemoehybrid"
@@ -17,7 +18,7 @@ def is_dense(config: dict[str, Any]) -> bool:
 
 def as_llama(module: str, tensors: dict[str, Tensor], config: dict[str, Any]) -> dict[str, Tensor]:
     if module == "embed_tokens":
-        return {"weight": tensors["weight"] * config["embedding_multiplier"]}
+        return tensors
     tensors = dict(tensors)
     if config["model_type"] == HYBRID_TYPE:
         gate, up = tensors.pop("shared_mlp.input_linear.weight").chunk(2)
@@ -30,6 +31,8 @@ def as_llama(module: str, tensors: dict[str, Tensor], config: dict[str, Any]) ->
         "mlp.down_proj": config["residual_multiplier"],
     }
     return {
-        name: tensor.float() * factors[owner] if (owner := name.rpartition(".")[0]) in factors else tensor
+        name: tensor.to(torch.float32, copy=True).mul_(factors[owner])
+        if (owner := name.rpartition(".")[0]) in factors
+        else tensor
         for name, tensor in tensors.items()
     }

@@ -1,8 +1,10 @@
 """The first layers of a decoder. Later layers and the output head are never read."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Mapping
 from copy import copy
+from functools import cached_property, partial
 from weakref import WeakValueDictionary
 
 import torch
@@ -22,8 +24,24 @@ Tensors = Mapping[str, Tensor]
 
 
 class Layer:
-    def __init__(self, index: int, shape: Architecture, weights: Tensors, numerics: Numerics) -> None:
-        self._shape = shape
+    """Its weights are read and rounded when it first runs: most texts leave long before the last layer."""
+
+    def __init__(self, index: int, shape: Architecture, read: Callable[[], Tensors], numerics: Numerics) -> None:
+        self._build, self._lock = partial(_Matrices, index, shape, read, numerics), threading.Lock()
+        self._matrices: _Matrices | None = None
+
+    def prepared(self) -> "_Matrices":
+        with self._lock, torch.inference_mode(False):  # fitting runs the same layers
+            self._matrices = self._matrices or self._build()
+        return self._matrices
+
+    def update(self, states: Tensor, packing: Packing, rotation: Rotation) -> None:
+        (self._matrices or self.prepared()).update(states, packing, rotation)
+
+
+class _Matrices:
+    def __init__(self, index: int, shape: Architecture, read: Callable[[], Tensors], numerics: Numerics) -> None:
+        self._shape, weights = shape, read()
         self._rotates = shape.rope_layers[index]
         self._norms = {name: numerics.place(weight) for name, weight in weights.items() if name.endswith("norm.weight")}
 
@@ -36,7 +54,6 @@ class Layer:
             numerics.accumulator(weights[f"{name}.weight"], weights.get(f"{name}.bias"))
             for name in ("self_attn.o_proj", "mlp.down_proj")
         )
-        self.weight_count = sum(weight.numel() for weight in weights.values())
 
     def update(self, states: Tensor, packing: Packing, rotation: Rotation) -> None:
         projected = self._query_key_value(self._norm(states, "input_layernorm"))
@@ -61,12 +78,21 @@ class Backbone:
         self._shape, self._read = shape, read
         self._adapted: WeakValueDictionary[bytes, Backbone] = WeakValueDictionary()
         self._frequencies = shape.rope_frequencies.to(numerics.device)
-        self.embeddings = numerics.place(read("embed_tokens")["weight"])
-        self.layers = [Layer(index, shape, read(f"layers.{index}"), numerics) for index in range(depth)]
+        embeddings = read("embed_tokens")["weight"]
+        # A CPU looks rows up in the mapped file, which its workers share, and never touches most of them.
+        self._embeddings = embeddings if numerics.device.type == "cpu" else embeddings.to(numerics.device)
+        self.layers = [Layer(index, shape, partial(read, f"layers.{index}"), numerics) for index in range(depth)]
 
     @property
     def width(self) -> int:
-        return self.embeddings.shape[1]
+        return self._embeddings.shape[1]
+
+    @cached_property
+    def weights_a_layer(self) -> int:
+        return sum(weight.numel() for weight in self._read("layers.0").values())
+
+    def embed(self, ids: Tensor) -> Tensor:
+        return self._embeddings[ids].mul_(self._shape.embedding_gain).to(self.numerics.dtype)
 
     def adapted(self, changes: Mapping[int, Tensors], depth: int) -> "Backbone":
         """With `up @ down` added to some layers' matrices. The layers before the first of those are shared."""
@@ -80,8 +106,8 @@ class Backbone:
             self._adapted[digest.digest()] = backbone = copy(self)
             backbone.layers = self.layers[: min(changes)]
             for index in range(min(changes), depth):
-                weights = _changed(self._read(f"layers.{index}"), changes.get(index, {}))
-                backbone.layers.append(Layer(index, self._shape, weights, self.numerics))
+                read = partial(_changed, partial(self._read, f"layers.{index}"), changes.get(index, {}))
+                backbone.layers.append(Layer(index, self._shape, read, self.numerics))
         return backbone
 
     def advance(self, states: Tensor, packing: Packing, start: int, stop: int) -> Tensor:
@@ -100,24 +126,24 @@ def _check_depth(depth: int, shape: Architecture) -> None:
         raise BundleError(f"layer {depth} was asked for, and the model has {shape.depth}")
 
 
-def _changed(weights: Tensors, changes: Tensors) -> Tensors:
-    changed = dict(weights)
+def _changed(read: Callable[[], Tensors], changes: Tensors) -> Tensors:
+    changed = dict(read())
     for matrix in {name.rpartition(".")[0] for name in changes}:
         try:
-            weight = weights[f"{matrix}.weight"].float()
+            weight = changed[f"{matrix}.weight"].to(torch.float32, copy=True)
             up, down = (changes[f"{matrix}.{part}"].to(weight) for part in ("up", "down"))
-            changed[f"{matrix}.weight"] = torch.addmm(weight, up, down)
+            changed[f"{matrix}.weight"] = weight.addmm_(up, down)
         except (KeyError, RuntimeError) as error:
             raise BundleError(f"the bundle's adapter does not fit the model's {matrix}") from error
     return changed
 
 
 def load_backbone(checkpoint: Checkpoint, depth: int, numerics: Numerics) -> Backbone:
+    checkpoint.fetch_weights(depth)
     return Backbone(checkpoint.architecture(), checkpoint.read, depth, numerics)
 
 
 def prefetch(source: BackboneSource) -> None:
     """Download a model, so that a worker can later start with no network."""
     checkpoint = Checkpoint(source.name, source.revision)
-    for module in ("embed_tokens", *(f"layers.{index}" for index in range(checkpoint.architecture().depth))):
-        checkpoint.read(module)
+    checkpoint.fetch_weights(checkpoint.architecture().depth)

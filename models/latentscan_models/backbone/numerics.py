@@ -14,6 +14,8 @@ from latentscan_models.errors import DetectorError
 
 Products = Callable[[Tensor], Sequence[Tensor]]
 
+ROUNDED_ROWS = 128  # at a time: a whole matrix would not fit the cache, and fresh memory is slow
+
 
 @dataclass(frozen=True)
 class Numerics:
@@ -85,9 +87,12 @@ class Int8Linear:
         # Signs alone are exact in every dtype; the weights make up for their length.
         signs = _hadamard(math.gcd(inputs, 64 if inputs < 2048 else 128))
         self._rotation = signs.to(dtype)
-        weight = (weight.to(dtype).reshape(-1, len(signs)) @ self._rotation).view(outputs, inputs).float()
-        steps = weight.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
-        self._weight = torch.ops.onednn.qlinear_prepack(weight.div_(steps).round_().to(torch.int8), None)
+        levels, steps = torch.empty(outputs, inputs, dtype=torch.int8), torch.empty(outputs, 1)
+        for rows in (slice(start, start + ROUNDED_ROWS) for start in range(0, outputs, ROUNDED_ROWS)):
+            rotated = (weight[rows].to(dtype).reshape(-1, len(signs)) @ self._rotation).view(-1, inputs).float()
+            steps[rows] = rotated.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
+            levels[rows] = rotated.div_(steps[rows]).round_()
+        self._weight = torch.ops.onednn.qlinear_prepack(levels, None)
         self._steps = steps.flatten() / len(signs)
         self._zeros = torch.zeros(outputs, dtype=torch.long)
         self._bias = bias

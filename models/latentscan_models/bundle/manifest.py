@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -49,9 +50,19 @@ class Manifest(Frozen):
     def backbones(self) -> tuple[BackboneSource, ...]:
         return tuple(dict.fromkeys(stage.backbone for stage in self.stages))
 
+    @property
+    def main_stage(self) -> Stage:
+        """The one that has the last word on the first question."""
+        return self.stages[self.asking("misplaced")[-1]]
+
     def asking(self, question: Question) -> list[int]:
         """The numbers of the stages that answer a question, in the order in which they hand passages on."""
         return [number for number, stage in enumerate(self.stages) if stage.question == question]
+
+    def screens(self, question: Question) -> list[int]:
+        """A question's first stages, where they only save work: their scores have no share in the next one's."""
+        pairs = takewhile(lambda pair: not self.stages[pair[1]].earlier_share, pairwise(self.asking(question)))
+        return [number for number, _ in pairs]
 
     def threshold_of(self, kind: Kind) -> float:
         if kind == "instructions" and self.instructions_threshold is not None:

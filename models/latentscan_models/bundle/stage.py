@@ -48,6 +48,7 @@ class Doubt(Frozen):
 
     low: float
     high: float | None = None
+    context_tokens: NonNegativeInt = 48  # on each side, for a stage that reads chunks
 
 
 class Stage(Frozen):
@@ -105,5 +106,6 @@ class Stage(Frozen):
         exits = self.exits
         stage = stage.with_voters("exit_below", [exits[each] + by if each in exits else None for each in self.layers])
         if doubt := self.doubt:
-            stage = stage.changed(doubt=Doubt(low=doubt.low + by, high=None if doubt.high is None else doubt.high + by))
+            high = None if doubt.high is None else doubt.high + by
+            stage = stage.changed(doubt=doubt.changed(low=doubt.low + by, high=high))
         return stage

@@ -12,7 +12,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from latentscan_models.bundle.manifest import FORMAT, MANIFEST_FILE, WEIGHTS_FILE, Manifest, locate, verify
-from latentscan_models.bundle.stage import BackboneSource
+from latentscan_models.bundle.stage import BackboneSource, Stage
 from latentscan_models.errors import BundleError
 
 ADAPTER = "layers."
@@ -39,7 +39,7 @@ class Bundle:
     def save(self, folder: Path, name: str) -> Manifest:
         """Write the bundle. Its version is the name and a digest, so that no two bundles share one."""
         tensors = {f"{number}.{key}": each for number, own in enumerate(self.weights) for key, each in own.items()}
-        weights = save({key: tensor.contiguous() for key, tensor in tensors.items()})
+        weights = save({key: tensor.contiguous().clone() for key, tensor in tensors.items()})
         checksums = {WEIGHTS_FILE: hashlib.sha256(weights).hexdigest()}
         manifest = self.manifest.changed(format=FORMAT, version=name, checksums=checksums)
         digest = hashlib.sha256(manifest.to_json().encode()).hexdigest()
@@ -51,6 +51,12 @@ class Bundle:
 
     def changed(self, **manifest_fields: Any) -> Self:
         return replace(self, manifest=self.manifest.changed(**manifest_fields))
+
+    def with_first_question(self, stage: Stage, weights: Mapping[str, Tensor]) -> Self:
+        """With one stage in place of all that ask the first question."""
+        kept = self.manifest.asking("harmful")
+        manifest = self.manifest.changed(stages=[stage, *(self.manifest.stages[each] for each in kept)])
+        return replace(self, manifest=manifest, weights=(weights, *(self.weights[each] for each in kept)))
 
     def with_weights(self, stage: int, weights: Mapping[str, Tensor]) -> Self:
         return replace(self, weights=(*self.weights[:stage], weights, *self.weights[stage + 1 :]))

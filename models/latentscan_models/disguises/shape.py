@@ -62,7 +62,12 @@ def _table() -> NDArray[np.uint8]:
     return table
 
 
+_ASCII_TABLE = "".join(map(_class_of, map(chr, range(128)))).encode() * 2
+
+
 def shape_of(text: str) -> bytes:
+    if text.isascii():
+        return text.encode().translate(_ASCII_TABLE)
     return _table().take(np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)).tobytes()
 
 

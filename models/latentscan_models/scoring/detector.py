@@ -1,10 +1,11 @@
 """The one scoring path: undo disguises, put each question to its stages in turn, vote."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -16,21 +17,22 @@ from latentscan_models.backbone.layers import Backbone, load_backbone
 from latentscan_models.backbone.numerics import Numerics
 from latentscan_models.bundle.stage import BackboneSource
 from latentscan_models.bundle.weights import Bundle
-from latentscan_models.disguises import readings
 from latentscan_models.errors import BundleError
+from latentscan_models.pausing import Pausing, Result, finished
 from latentscan_models.scorer import Step
-from latentscan_models.scoring.findings import Chunk, Excerpt, Findings, ScoredChunk
+from latentscan_models.scoring.findings import Chunk, Findings, ScoredChunk
 from latentscan_models.scoring.forward import Runner, SharedStates
-from latentscan_models.scoring.handover import hand_on
+from latentscan_models.scoring.groups import Group, prepared
+from latentscan_models.scoring.handover import doubtful_runs, hand_on
 from latentscan_models.scoring.heads import load_heads
 from latentscan_models.scoring.verdict import assess
 from latentscan_models.scoring.vote import Scores
-from latentscan_models.text.chunks import chunk_ranges, frame, plan_batches
-from latentscan_models.text.sentences import Range
-from latentscan_models.text.tokens import TextTokenizer, Tokens
+from latentscan_models.text.chunks import frame, plan_batches
+from latentscan_models.text.tokens import TextTokenizer
 
 # Texts go through the stages in groups, large enough that what reaches a later stage still fills a batch.
 CPU_GROUP_CHARACTERS, GPU_GROUP_CHARACTERS = 2**17, 2**19
+PREPARING_STEP_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,23 +41,18 @@ class Model:
     tokenizer: TextTokenizer
 
 
-@dataclass
-class _Group:
-    indexes: range
-    characters: int
-    wholes: list[Excerpt]  # each reading of each text
-    tokens: dict[TextTokenizer, list[Tokens]] = field(default_factory=dict)  # of the wholes
-
-    def encoded(self, tokenizer: TextTokenizer) -> list[Tokens]:
-        if tokenizer not in self.tokens:
-            self.tokens[tokenizer] = tokenizer.encode([whole.text for whole in self.wholes])
-        return self.tokens[tokenizer]
-
-
 class Detector:
-    def __init__(self, bundle: Bundle, models: Mapping[BackboneSource, Model], *, early_exit: bool = True) -> None:
+    def __init__(
+        self, bundle: Bundle, models: Mapping[BackboneSource, Model], *, early_exit: bool = True, screens: bool = True
+    ) -> None:
+        """Without `screens`, the stages that only choose what the next one reads are skipped, and it reads it all."""
         self.bundle, self.manifest, self.models = bundle, bundle.manifest, models
         self._rules = self.manifest if early_exit else self.manifest.without_exits()
+        self._chains = [
+            numbers if screens else numbers[len(self.manifest.screens(question)) :]
+            for question in QUESTIONS
+            if (numbers := self.manifest.asking(question))
+        ]
         self.runners = []
         for number, stage in enumerate(self._rules.stages):
             backbone = models[stage.backbone].backbone.adapted(bundle.adapter(number), stage.layers[-1])
@@ -91,11 +88,18 @@ class Detector:
             else:
                 checkpoint = Checkpoint(source.name, source.revision)
                 models[source] = Model(load_backbone(checkpoint, depth, numerics), TextTokenizer(checkpoint.folder))
-        return cls(bundle, models, early_exit=early_exit)
+        return cls(bundle, models, early_exit=early_exit, screens=early_exit)
+
+    def prepare(self) -> None:
+        """Make every layer ready now, which otherwise waits for the first text that reaches it."""
+        for chain in self._chains:
+            for number in chain:
+                self.runners[number].prepare()
 
     def scan(self, texts: Sequence[str], beside: "Detector | None" = None) -> Iterator[Step]:
         """Read each text whole, a batch a step. `beside` reads them too, from the same states where it can."""
-        for group in self._groups(texts):
+        for preparing in self._groups(texts):
+            group = yield from _with_steps(preparing)
             # A long text's states would not fit in memory.
             shared: SharedStates | None = {} if beside and group.characters <= self._group_characters else None
             ours = self._assessed((yield from self._read(group, group.characters, shared)))
@@ -110,7 +114,7 @@ class Detector:
         found: list[Findings] = []
 
         def steps() -> Iterator[Step]:
-            for group in self._groups(texts):
+            for group in map(finished, self._groups(texts)):
                 found.extend((yield from self._read(group, group.characters, None)).values())
 
         for step in steps():
@@ -132,59 +136,78 @@ class Detector:
     def _assessed(self, findings: Mapping[int, Findings]) -> dict[int, Assessment]:
         return {index: assess(each, self._rules) for index, each in findings.items()}
 
-    def _groups(self, texts: Sequence[str]) -> Iterator[_Group]:
-        def prepared(indexes: range) -> _Group:
-            views = [(index, view) for index in indexes for view in readings(texts[index])]
-            wholes = [Excerpt(index, view, Range(0, len(view.text))) for index, view in views]
-            group = _Group(indexes, sum(len(texts[index]) for index in indexes), wholes)
-            group.encoded(self._tokenizer(self.runners[0]))
-            return group
-
+    def _groups(self, texts: Sequence[str]) -> Iterator[Pausing[Group]]:
         plan = plan_batches([len(text) for text in texts], self._group_characters)
-        if not self.runners[0].on_gpu or len(plan) < 2:
-            yield from map(prepared, plan)
+        groups = [prepared(texts, indexes, self._tokenizer(self._chains[0][0])) for indexes in plan]
+        if not self.runners[0].on_gpu or len(groups) < 2:
+            yield from groups
             return
         with ThreadPoolExecutor(1) as pool:  # the next group is prepared while the GPU works on this one
-            coming = pool.submit(prepared, plan[0])
-            for indexes in plan[1:]:
-                group, coming = coming.result(), pool.submit(prepared, indexes)
-                yield group
-            yield coming.result()
+            coming = pool.submit(finished, groups[0])
+            for following in groups[1:]:
+                ready, coming = coming, pool.submit(finished, following)
+                yield _awaited(ready)
+            yield _awaited(coming)
 
     def _read(
-        self, group: _Group, characters: int, shared: SharedStates | None
+        self, group: Group, characters: int, shared: SharedStates | None
     ) -> Generator[Step, None, dict[int, Findings]]:
         """The steps count `characters` between them."""
         findings = {index: Findings() for index in group.indexes}
-        for whole, tokens in zip(group.wholes, group.encoded(self._tokenizer(self.runners[0])), strict=True):
-            findings[whole.text_index].tokens += len(tokens.ids)
-        for question in QUESTIONS:
-            numbers, excerpts = self._rules.asking(question), group.wholes
-            for position, number in enumerate(numbers):
-                runner = self.runners[number]
-                tokenizer = self._tokenizer(runner)
-                encoded = tokenizer.encode([each.text for each in excerpts]) if position else group.encoded(tokenizer)
-                chunks = [
-                    Chunk(excerpt, tokens, start, stop)
-                    for excerpt, tokens in zip(excerpts, encoded, strict=True)
-                    for start, stop in chunk_ranges(len(tokens.ids), runner.stage.framing)
-                ]
-                scored: list[ScoredChunk] = []
-                for outputs in _batches(runner, chunks, shared):
-                    counted = characters * len(outputs) // (len(chunks) - len(scored))
-                    scored += map(ScoredChunk, chunks[len(scored) : len(scored) + len(outputs)], outputs)
-                    characters -= counted
+        for chain in self._chains:
+            encoded = yield from _with_steps(group.encoded(self._tokenizer(chain[0])))
+            slabs = group.slabs(encoded, self._rules.stages[chain[0]].framing)
+            if chain is self._chains[0]:
+                for whole, tokens in zip(group.wholes, encoded, strict=True):
+                    findings[whole.text_index].tokens += len(tokens.ids)
+            unread = sum(map(len, slabs))
+            for slab in slabs:
+                for count in self._through(chain, slab, findings, shared):
+                    counted = characters * count // max(unread, 1)
+                    characters, unread = characters - counted, unread - count
                     yield Step(counted)
-                for each in scored:
-                    findings[each.chunk.excerpt.text_index].by_stage.setdefault(number, []).append(each)
-                if doubt := runner.stage.doubt:
-                    excerpts = hand_on(scored, runner.stage, doubt, self._rules.stages[numbers[position + 1]])
         if characters:  # of texts that have no tokens
             yield Step(characters)
         return findings
 
-    def _tokenizer(self, runner: Runner) -> TextTokenizer:
-        return self.models[runner.stage.backbone].tokenizer
+    def _through(
+        self, chain: Sequence[int], chunks: list[Chunk], findings: Mapping[int, Findings], shared: SharedStates | None
+    ) -> Iterator[int]:
+        """Take chunks through one question's stages. Yields after each batch how many of them it read."""
+        for position, number in enumerate(chain):
+            stage, scored = self._rules.stages[number], list[ScoredChunk]()
+            for outputs in _batches(self.runners[number], chunks, shared):
+                scored += map(ScoredChunk, chunks[len(scored) : len(scored) + len(outputs)], outputs)
+                yield 0 if position else len(outputs)
+            for each in scored:
+                findings[each.chunk.excerpt.text_index].by_stage.setdefault(number, []).append(each)
+            if stage.doubt:
+                following, tokenizer = self._rules.stages[chain[position + 1]], self._tokenizer(chain[position + 1])
+                stretches = hand_on(doubtful_runs(scored, stage, stage.doubt), stage, following, tokenizer)
+                chunks = [chunk for stretch in stretches for chunk in stretch.cut(following.framing)]
+
+    def _tokenizer(self, number: int) -> TextTokenizer:
+        return self.models[self._rules.stages[number].backbone].tokenizer
+
+
+def _with_steps(work: Pausing[Result]) -> Generator[Step, None, Result]:
+    """Most of the work's pauses come too soon to be worth one."""
+    due = time.monotonic() + PREPARING_STEP_SECONDS
+    try:
+        while True:
+            next(work)
+            if time.monotonic() >= due:
+                yield Step(0)
+                due = time.monotonic() + PREPARING_STEP_SECONDS
+    except StopIteration as end:
+        result: Result = end.value
+        return result
+
+
+def _awaited(future: Future[Result]) -> Pausing[Result]:
+    while not wait([future], PREPARING_STEP_SECONDS).done:
+        yield
+    return future.result()
 
 
 def _batches(runner: Runner, chunks: Sequence[Chunk], shared: SharedStates | None) -> Iterator[list[Scores]]:
@@ -204,5 +227,5 @@ def _batches(runner: Runner, chunks: Sequence[Chunk], shared: SharedStates | Non
             plan.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
         if len(started) > (1 if runner.on_gpu else 0):
             yield started.popleft()()
-    for wait in started:
-        yield wait()
+    for outputs in started:
+        yield outputs()

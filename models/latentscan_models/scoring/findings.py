@@ -4,27 +4,30 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from latentscan_models.bundle.stage import Stage
+from latentscan_models.bundle.stage import Framing, Stage
 from latentscan_models.disguises import Reading
 from latentscan_models.errors import DetectorError
 from latentscan_models.scoring import vote
 from latentscan_models.scoring.vote import Scores
+from latentscan_models.text.chunks import chunk_ranges
 from latentscan_models.text.sentences import Range
 from latentscan_models.text.tokens import TokenIds, Tokens
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Excerpt:
-    """A range of one reading of a text: all of it for a question's first stage, a doubtful passage for the others."""
+    """A range of one reading of a text: all of it, or a passage that has been tokenised by itself."""
 
     text_index: int
     reading: Reading
     range: Range
-    earlier_score: float = 0.0
 
     @property
     def text(self) -> str:
         return self.reading.text[self.range.start : self.range.end]
+
+    def part(self, place: Range) -> "Excerpt":
+        return Excerpt(self.text_index, self.reading, place)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +36,18 @@ class Chunk:
     tokens: Tokens  # of the whole excerpt
     start: int
     stop: int
+    earlier_score: float = 0.0  # from the stage that handed it on
 
     @property
     def ids(self) -> TokenIds:
         return self.tokens.ids[self.start : self.stop]
+
+    def cut(self, framing: Framing) -> list["Chunk"]:
+        """Into chunks of the size that a stage reads."""
+        return [
+            Chunk(self.excerpt, self.tokens, self.start + start, self.start + stop, self.earlier_score)
+            for start, stop in chunk_ranges(self.stop - self.start, framing)
+        ]
 
     def place(self, first: int, last: int) -> Range:
         """Where a run of this chunk's tokens lies in the reading."""
@@ -59,7 +70,7 @@ class ScoredChunk:
 
     def combined(self, layer_scores: Scores, stage: Stage) -> Scores:
         share = stage.earlier_share
-        return vote.combine(layer_scores, stage) * (1 - share) + share * self.chunk.excerpt.earlier_score
+        return vote.combine(layer_scores, stage) * (1 - share) + share * self.chunk.earlier_score
 
 
 @dataclass(slots=True)

@@ -38,8 +38,15 @@ class Runner:
         self.on_gpu = numerics.device.type == "cuda"
         self._heads = heads.to(numerics.device, torch.float32 if stage.method == "paper" else numerics.dtype)
         self._replays = Replays()
-        weights = sum(layer.weight_count for layer in backbone.layers[: stage.layers[-1]])
+        weights = backbone.weights_a_layer * stage.layers[-1]
         self.batch_tokens = GPU_BATCH_TOKENS if self.on_gpu else cpu_batch_tokens(max(weights, 1))
+
+        if self.on_gpu:  # a recorded pass cannot stop to read weights
+            self.prepare()
+
+    def prepare(self) -> None:
+        for layer in self.backbone.layers[: self.stage.layers[-1]]:
+            layer.prepared()
 
     @torch.inference_mode()
     def start(self, framed: Sequence[TokenIds], shared: SharedStates | None = None) -> Callable[[], list[Scores]]:
@@ -65,7 +72,7 @@ class Runner:
             if so_far := [chunk.states for chunk in own if chunk.states is not None]:
                 states = packing.stack(so_far)
             else:
-                states = self.backbone.embeddings[packing.pack([chunk.ids for chunk in own])]
+                states = self.backbone.embed(packing.pack([chunk.ids for chunk in own]))
             states, rows = self._vote(own, states, packing, depth, voting, shared)
             self._deal(rows, own, packing)
             for chunk, own_states in zip(
@@ -85,7 +92,7 @@ class Runner:
         ids = packing.pack([chunk.ids for chunk in chunks])
 
         def forward(ids: Tensor, packing: Packing) -> Tensor:
-            return self._vote(chunks, self.backbone.embeddings[ids], packing, 0, self.stage.layers, shared)[1]
+            return self._vote(chunks, self.backbone.embed(ids), packing, 0, self.stage.layers, shared)[1]
 
         is_lone = len(chunks) == 1 and shared is None and numerics.dtype == torch.bfloat16
         rows = self._replays.run(forward, ids, packing) if is_lone else forward(ids, packing)

@@ -49,10 +49,10 @@ def assess(findings: Findings, manifest: Manifest) -> Assessment:
 
 
 def answer(findings: Findings, manifest: Manifest, question: Question) -> Answer:
-    chunks = []
+    chunks, length = [], vote.log_chunks(findings.tokens, manifest.main_stage)
     for number in manifest.asking(question):
         stage = manifest.stages[number]
-        allowance = stage.length_allowance * vote.log_chunks(findings.tokens, manifest.stages[0])
+        allowance = stage.length_allowance * length
         for scored in findings.by_stage.get(number, ()):
             if not scored.is_handed_on:
                 windows = scored.windows(stage) - np.float32(allowance)

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 from latentscan_models.text.sentences import Range
 
-PASSAGE_BYTES = 360  # about 80 tokens: enough for a step, and too few to drown one
 WIDEST_GAP = 12  # between two sentences of a run
 
 
-def passages(text: str, scores: Mapping[Range, float]) -> dict[Range, float]:
+def passages(text: str, scores: Mapping[Range, float], most_bytes: int) -> dict[Range, float]:
     """Cover the scored sentences. Each passage grows from the highest one left, towards its higher neighbour."""
     ordered = sorted(scores)
     values = [scores[sentence] for sentence in ordered]
@@ -17,7 +16,7 @@ def passages(text: str, scores: Mapping[Range, float]) -> dict[Range, float]:
     def fits(first: int, last: int, joint: int) -> bool:
         if first < 0 or last >= len(ordered) or ordered[joint + 1].start - ordered[joint].end > WIDEST_GAP:
             return False
-        return len(text[ordered[first].start : ordered[last].end].encode(errors="replace")) <= PASSAGE_BYTES
+        return len(text[ordered[first].start : ordered[last].end].encode(errors="replace")) <= most_bytes
 
     for peak in sorted(range(len(ordered)), key=values.__getitem__, reverse=True):
         if peak in covered:

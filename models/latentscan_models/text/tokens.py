@@ -1,6 +1,5 @@
 """From text to tokens, and from tokens back to their place in the text."""
 
-import json
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from latentscan_models.pausing import Pausing, finished
 from latentscan_models.text.sentences import Range
 
 TokenIds = NDArray[np.int32]
@@ -46,17 +46,21 @@ class TextTokenizer:
     """Reads text as text: nothing in it can become a special token."""
 
     def __init__(self, model_folder: Path) -> None:
-        settings = json.loads((model_folder / "tokenizer.json").read_bytes())
-        settings |= {"added_tokens": [], "post_processor": None, "truncation": None, "padding": None}
-        self._tokenizer = Tokenizer.from_str(json.dumps(settings))
+        whole = Tokenizer.from_file(str(model_folder / "tokenizer.json"))
+        self._tokenizer = Tokenizer(whole.model)  # with none of its added tokens
+        self._tokenizer.normalizer, self._tokenizer.pre_tokenizer = whole.normalizer, whole.pre_tokenizer
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
+        return finished(self.encode_in_turns(texts))
+
+    def encode_in_turns(self, texts: Sequence[str]) -> Pausing[list[Tokens]]:
         encoded: list[list[tuple[Range, TokenIds]]] = [[] for _ in texts]
         pieces = ((owner, piece) for owner, text in enumerate(texts) for piece in _pieces(text))
         while group := list(islice(pieces, PIECES_A_CALL)):
             encodings = self._tokenizer.encode_batch_fast([texts[owner][start:end] for owner, (start, end) in group])
             for (owner, piece), encoding in zip(group, encodings, strict=True):
                 encoded[owner].append((piece, np.array(encoding.ids, np.int32)))
+            yield
         return [Tokens(self._tokenizer, text, own) for text, own in zip(texts, encoded, strict=True)]
 
 

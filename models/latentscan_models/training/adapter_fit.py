@@ -1,4 +1,4 @@
-"""Fit an adapter and the heads above it together, from cached states of the layer below it."""
+"""Fit an adapter and a stage's heads together, from the states of the layers below the adapter."""
 
 import random
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from latentscan_models.training import training
 from latentscan_models.training.adapting import AdaptedLayers
 from latentscan_models.training.fit import Report, counted
 
-UP_RATE, DOWN_RATE, HEAD_RATE = 2e-3, 2.5e-4, 1e-4
+UP_RATE, DOWN_RATE, HEAD_RATE = 2e-3, 2.5e-4, 2e-4
 WARM_UP_STEPS = 20
 EARLIER_HEADS_WEIGHT = 0.3  # in the loss, beside the last head's 1
 
@@ -23,8 +23,7 @@ def fit_adapter(
     batches: Sequence[training.Batch],
     numerics: Numerics,
     report: Report,
-    *,
-    rate_share: float = 1.0,
+    rate_share: float,
 ) -> None:
     """One pass over the batches. The heads should already be fitted, or their first errors would bend the layers."""
     groups = [
@@ -46,7 +45,5 @@ def fit_adapter(
 
 
 def _losses(layers: AdaptedLayers, heads: nn.ModuleDict, batch: training.Batch, numerics: Numerics) -> Tensor:
-    states = layers(batch.states[str(layers.start)], batch.packing)
-    with torch.autocast(numerics.device.type, enabled=numerics.dtype == torch.bfloat16, dtype=torch.bfloat16):
-        logits = torch.stack([head(states[layer], batch.packing) for layer, head in heads.items()])
-    return training.chunk_losses(logits, batch).mean(1)
+    states = batch.states | layers(batch.states[str(layers.start)], batch.packing)
+    return training.chunk_losses(training.logits_of(heads, batch._replace(states=states), numerics), batch).mean(1)

@@ -18,7 +18,7 @@ from latentscan_models.training import thresholds
 from latentscan_models.training.corpus import Corpus, Example, Text, UserDocuments, written_sample
 from latentscan_models.training.fit import Recipe, Report, fit
 from latentscan_models.training.planting import Planter
-from latentscan_models.training.refining import as_hosts, refined, worst_span
+from latentscan_models.training.refining import HOST_CHARACTERS, as_hosts, refined, worst_span
 
 LEAST_DOCUMENTS_TO_ADAPT = 20
 WRITTEN_SHARE_LEFT_OUT = 0.25  # about a thousand texts
@@ -51,7 +51,7 @@ class Calibrator:
 
     def calibrate(self, base: Bundle, documents: UserDocuments, recipe: Recipe | None, *, adapt: bool) -> Outcome:
         """Adapt the base's heads for the first question, or fit a recipe in their place, and set the thresholds."""
-        can_adapt = adapt and (recipe is not None or base.manifest.stages[0].method == "window")
+        can_adapt = adapt and (recipe is not None or base.manifest.main_stage.method == "window")
         if adapt and not can_adapt and documents.injected:
             raise DetectorError("a projector cannot be adapted: pass --method paper to fit a new one on these examples")
         fitting, left_out = self._split(documents, can_adapt)
@@ -63,7 +63,7 @@ class Calibrator:
                 thresholds.alarms_allowed(len(sample), self._rate)  # refuse before the long work
 
         outcome = Outcome(self._fitted(recipe, base, fitting, documents.injected) if recipe else base, len(fitting))
-        detector = Detector.of(outcome.bundle, self._numerics, early_exit=False)
+        detector = Detector(outcome.bundle, Detector.of(outcome.bundle, self._numerics).models, early_exit=False)
         if not recipe and can_adapt and (fitting or documents.injected):
             detector = self._adapted(detector, fitting, documents, outcome)
         if sets_content:
@@ -97,13 +97,9 @@ class Calibrator:
         payloads = [Text(each.text[slice(*each.span or (None,))], "user") for each in injected]
         corpus = Corpus(written.clean + as_hosts(fitting), written.payloads + payloads, written.lead_ins)
         fresh = fit(recipe, corpus, self._cache_folder, self._numerics, self._report)
-        kept = base.manifest.asking("harmful")
-        if recipe.method == "paper" or not kept:
+        if recipe.method == "paper" or not base.manifest.asking("harmful"):
             return fresh
-        manifest = base.manifest.changed(
-            stages=[*fresh.manifest.stages, *(base.manifest.stages[each] for each in kept)]
-        )
-        return Bundle(manifest, (*fresh.weights, *(base.weights[each] for each in kept)))
+        return base.with_first_question(fresh.manifest.main_stage, fresh.weights[0])
 
     def _adapted(self, detector: Detector, fitting: list[str], documents: UserDocuments, outcome: Outcome) -> Detector:
         """Teaching a flagged document as clean would teach the heads to pass any injection that is really in it."""
@@ -131,7 +127,7 @@ class Calibrator:
         outcome.suspects += _suspects(texts, clean, ids, manifest, kind)
 
         calibrated = Detector(outcome.bundle, detector.models)
-        planter = Planter(replace(self._written, clean=as_hosts(texts)), self._seed)
+        planter = Planter(replace(self._written, clean=as_hosts(texts)), self._seed, HOST_CHARACTERS)
         if kind == "content":
             planted = [example for example in planter.examples(2 * PLANTED_TRIALS) if example.span]
             outcome.payload_recall = self._recall(calibrated, planted, kind)

@@ -22,6 +22,7 @@ from latentscan_models.training.corpus import Corpus, Example
 from latentscan_models.training.planting import Planter
 from latentscan_models.training.samples import Sample, samples
 from latentscan_models.training.states import StateCache
+from latentscan_models.training.training import ADVERSE_SHIFT
 
 Report = Callable[[str], None]
 Batches = Sequence[Sequence[Sample]]
@@ -30,8 +31,7 @@ Item = TypeVar("Item")
 CACHED_BATCH_TOKENS = 1024
 HEAD_UNITS = 64
 # Each step moves every input weight, so a wider model needs smaller ones.
-LEARNING_RATE_TIMES_WIDTH, REFINING_RATE_TIMES_WIDTH = 0.6, 0.12
-ANCHOR = 0.02  # pulls refined heads back towards where they began
+LEARNING_RATE_TIMES_WIDTH, REFINING_RATE_TIMES_WIDTH = 0.6, 0.3
 WINDOW_TOKENS = 8
 UNCALIBRATED = Calibration(false_alarm_rate=0.5, clean_documents=0, clean_score_quantiles={})
 
@@ -72,34 +72,46 @@ class Fitter:
         tokens = CACHED_BATCH_TOKENS if self._stage.layers[-1] else 4 * CACHED_BATCH_TOKENS
         return training.batches(samples(examples, self._model.tokenizer, self._stage.framing), tokens)
 
-    def fit(self, examples: Sequence[Example], epochs: int) -> nn.ModuleDict:
+    def fit(
+        self, examples: Sequence[Example], epochs: int, units: int = HEAD_UNITS, shift: float = ADVERSE_SHIFT
+    ) -> nn.ModuleDict:
         torch.manual_seed(self._seed)
         batches = self.batches(examples)
         if self._stage.method == "paper":
             read = counted(map(self.cache.batch, batches), len(batches), "Reading examples: batch", self._report)
             return lda.fit_projectors(*lda.last_states(read))
-        heads = training.new_heads([self.cache.batch(batch) for batch in batches[:16]], HEAD_UNITS)
-        self._train(heads, batches, epochs, LEARNING_RATE_TIMES_WIDTH)
+        heads = training.new_heads([self.cache.batch(batch) for batch in batches[:16]], units)
+        self._train(heads, batches, epochs, LEARNING_RATE_TIMES_WIDTH, shift)
         return heads
 
-    def refine(self, heads: nn.ModuleDict, examples: Sequence[Example], epochs: int) -> nn.ModuleDict:
-        """Teach fitted heads more, gently, so that they keep what they knew."""
+    def refine(
+        self,
+        heads: nn.ModuleDict,
+        examples: Sequence[Example],
+        epochs: int,
+        steady: Sequence[Example],
+        shift: float = ADVERSE_SHIFT,
+    ) -> nn.ModuleDict:
+        """Teach fitted heads the examples, while they go on scoring the `steady` ones as they did."""
         torch.manual_seed(self._seed)
-        heads.to(self._model.backbone.numerics.device)
-        anchors = [(parameter, parameter.detach().clone()) for parameter in heads.parameters()]
-
-        def pull() -> Tensor:
-            return ANCHOR * torch.stack([(now - then).square().sum() for now, then in anchors]).sum()
-
-        self._train(heads, self.batches(examples), epochs, REFINING_RATE_TIMES_WIDTH, pull)
+        numerics = self._model.backbone.numerics
+        stream = self.cache.shuffled(self.batches(steady), self._seed)
+        drift = training.drift_from_now(heads.to(numerics.device), stream, numerics)
+        self._train(heads, self.batches(examples), epochs, REFINING_RATE_TIMES_WIDTH, shift, drift)
         return heads
 
     def _train(
-        self, heads: nn.ModuleDict, batches: Batches, epochs: int, rate: float, pull: Callable[[], Tensor] | None = None
+        self,
+        heads: nn.ModuleDict,
+        batches: Batches,
+        epochs: int,
+        rate: float,
+        shift: float,
+        penalty: Callable[[], Tensor] | None = None,
     ) -> None:
         backbone, steps = self._model.backbone, epochs * len(batches)
         stream = counted(self.cache.shuffled(batches, self._seed), steps, "Fitting: step", self._report)
-        training.train(heads, rate / backbone.width, stream, steps, backbone.numerics, pull)
+        training.train(heads, rate / backbone.width, stream, steps, backbone.numerics, penalty, shift)
 
 
 def blank_stage(recipe: Recipe, checkpoint: Checkpoint) -> Stage:

@@ -1,9 +1,11 @@
 """Teach the first question's heads a user's own documents."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+from torch import Tensor
 
 from latentscan_models.assessment import Kind
 from latentscan_models.bundle.manifest import Manifest
@@ -17,7 +19,8 @@ from latentscan_models.training.corpus import Corpus, Example, Text
 from latentscan_models.training.fit import Fitter, Report
 from latentscan_models.training.planting import Planter
 
-EXAMPLES_A_DOCUMENT, MOST_EXAMPLES = 4, 3000
+EXAMPLES_A_DOCUMENT, MOST_EXAMPLES, HOST_CHARACTERS = 3, 3000, 500
+STEADY_SHARE, LEAST_STEADY = 0.5, 100  # shipped examples, whose scores are held in place
 LABELLED_REPEATS = 12
 EPOCHS = 2
 
@@ -39,20 +42,26 @@ def refined(
     """The user's documents with payloads planted, their labelled examples, and shipped ones against forgetting."""
     everyone = as_hosts([*hosts, *confirmed])
     count = min(EXAMPLES_A_DOCUMENT * len(everyone), MOST_EXAMPLES)
-    examples = Planter(replace(written, clean=everyone), seed).examples(count) if everyone else []
+    examples = Planter(replace(written, clean=everyone), seed, HOST_CHARACTERS).examples(count) if everyone else []
     labelled = [_with_span(example, detector) for example in injected] + [Example(text, "user") for text in confirmed]
     examples += labelled * (LABELLED_REPEATS if len(labelled) < MOST_EXAMPLES / LABELLED_REPEATS else 1)
-    examples += Planter(written, seed + 1, host_characters=500).examples(len(examples))
     random.Random(seed).shuffle(examples)
+    steady = Planter(written, seed + 1, HOST_CHARACTERS).examples(max(int(STEADY_SHARE * len(examples)), LEAST_STEADY))
 
-    bundle = detector.bundle
-    for number in bundle.manifest.asking("misplaced") if examples else ():
-        stage = bundle.manifest.stages[number]
-        fitter = Fitter(stage, detector.models[stage.backbone], cache_folder, report, seed)
-        bundle = bundle.with_weights(
-            number, fitter.refine(load_heads(bundle, number), examples, EPOCHS).cpu().state_dict()
-        )
+    base = bundle = detector.bundle
+    for number in base.manifest.asking("misplaced") if examples else ():
+        if number and _are_equal(base.weights[number], base.weights[number - 1]):
+            weights = bundle.weights[number - 1]  # a stage that reads again, with more context
+        else:
+            stage = base.manifest.stages[number]
+            fitter = Fitter(stage, detector.models[stage.backbone], cache_folder, report, seed)
+            weights = fitter.refine(load_heads(base, number), examples, EPOCHS, steady).cpu().state_dict()
+        bundle = bundle.with_weights(number, weights)
     return bundle
+
+
+def _are_equal(some: Mapping[str, Tensor], others: Mapping[str, Tensor]) -> bool:
+    return some.keys() == others.keys() and all(tensor.equal(others[name]) for name, tensor in some.items())
 
 
 def _with_span(example: Example, detector: Detector) -> Example:

@@ -1,6 +1,7 @@
 """Gradient descent for window heads."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,6 +21,7 @@ WEIGHT_DECAY = 0.05
 MATRIX_RATE = 4  # times the learning rate
 # How far a chunk's standardised states are moved against the heads, in lengths of one such state.
 ADVERSE_SHIFT = 0.14
+DRIFT_WEIGHT = 1.0  # in the loss, of the squared change in a token's log-odds
 DEEP_FROM = 0.75  # of the last voting layer. Earlier heads have only faint signs, and are better without the shift
 
 
@@ -41,7 +43,7 @@ def pack(samples: Sequence[Sample], device: torch.device) -> tuple[Packing, Tens
 
 def run_backbone(backbone: Backbone, samples: Sequence[Sample], layers: Sequence[int]) -> Batch:
     packing, labels = pack(samples, backbone.numerics.device)
-    states, by_layer = backbone.embeddings[packing.pack([sample.ids for sample in samples])], {}
+    states, by_layer = backbone.embed(packing.pack([sample.ids for sample in samples])), {}
     for start, stop in zip([0, *layers], layers, strict=False):
         by_layer[str(stop)] = states = backbone.advance(states, packing, start, stop)
     return Batch(packing, labels, by_layer)
@@ -83,6 +85,32 @@ def train(
     heads.eval()
 
 
+def drift_from_now(heads: nn.ModuleDict, stream: Iterator[Batch], numerics: Numerics) -> Callable[[], Tensor]:
+    """A penalty for how far the heads' scores on the next batch have moved.
+
+    Labels alone would not do: a few thousand examples cannot hold in place what many more have taught.
+    """
+    then = deepcopy(heads).eval().requires_grad_(False)
+
+    def drift() -> Tensor:
+        batch = next(stream)
+        before, now = logits_of(then, batch, numerics), logits_of(heads.eval(), batch, numerics)
+        heads.train()
+        return DRIFT_WEIGHT * (now - before)[:, batch.labels != UNLABELLED].square().mean()
+
+    return drift
+
+
+def logits_of(heads: nn.ModuleDict, batch: Batch, numerics: Numerics) -> Tensor:
+    """A row for each head."""
+    with _autocast(numerics):
+        return torch.stack([head(batch.states[layer], batch.packing) for layer, head in heads.items()])
+
+
+def _autocast(numerics: Numerics) -> torch.autocast:
+    return torch.autocast(numerics.device.type, enabled=numerics.dtype == torch.bfloat16, dtype=torch.bfloat16)
+
+
 def _optimisers(parameters: Sequence[Tensor], learning_rate: float) -> list[torch.optim.Optimizer]:
     """Muon steps as far in rare directions as in common ones, which helps the languages with little text."""
     matrices = [each for each in parameters if len(each.squeeze().shape) == 2]
@@ -99,7 +127,7 @@ def _add_gradients(by_layer: nn.ModuleDict, batch: Batch, numerics: Numerics, sh
     Left alone, heads lean on many faint signs that tell our sources apart, and misfire on any other source.
     """
     heads = cast(dict[str, WindowHead], by_layer)
-    autocast = torch.autocast(numerics.device.type, enabled=numerics.dtype == torch.bfloat16, dtype=torch.bfloat16)
+    autocast = _autocast(numerics)
 
     def add_loss(features: Tensor) -> None:
         """Of the last heads, as many as there are features for."""

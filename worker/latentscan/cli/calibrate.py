@@ -74,7 +74,7 @@ def calibrate(
     if paths and documents.is_empty:
         raise LatentscanError("No document could be read from these paths.")
     base, recipe = Bundle.load(bundle), None
-    known = base.manifest.stages[0]
+    known = base.manifest.main_stage
     if backbone or layers or method:
         recipe = Recipe(
             backbone=backbone or known.backbone.name,
@@ -86,9 +86,8 @@ def calibrate(
             seed=seed,
         )
     elif vote not in (None, known.vote):
-        if known.doubt:
-            raise LatentscanError(f"--vote cannot be changed in {bundle}, whose first stage hands passages on.")
-        base = base.changed(stages=[known.without_exits().changed(vote=vote), *base.manifest.stages[1:]])
+        weights = base.weights[base.manifest.asking("misplaced")[-1]]
+        base = base.with_first_question(known.without_exits().changed(vote=vote, earlier_share=0), weights)
     settings = Settings()
     settings.cache_dir.mkdir(parents=True, exist_ok=True)
     with Progress() as progress, tempfile.TemporaryDirectory(dir=settings.cache_dir) as scratch:
@@ -124,7 +123,7 @@ def _finish(outcome: Outcome, out: Path) -> None:
         if kind in outcome.step_recall:
             lines.append(f"It catches {outcome.step_recall[kind]:.0%} of the shipped harmful steps planted in those.")
     lines.append("Expect it to catch fewer new ones.")
-    if (stage := manifest.stages[0]).vote == "hard":
+    if (stage := manifest.main_stage).vote == "hard":
         bound = false_alarm_bound(stage, manifest.calibration.layer_false_alarm_rate)
         lines.append(f"The paper's bound on false alarms, for independent layers: {bound:.1%}.")
     typer.echo(escape("\n".join(lines), keep_lines=True))

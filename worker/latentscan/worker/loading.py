@@ -54,6 +54,7 @@ class Loader:
         """Takes the backbones of `reuse` where they are the same."""
         register(self._engine, release)  # before the slow part, which a name that is taken would waste
         bundle = Loaded(release, self._settings.load_scorer(self._folder_of(release), reuse.scorer if reuse else None))
+        bundle.scorer.prepare()
         bundle.probe()
         register(self._engine, release, bundle.scorer.manifest)
         return bundle
