@@ -34,3 +34,8 @@ class QueueFull(EnqueueError):
 
 class QueueUnavailable(EnqueueError):
     """Redis cannot be reached, or refuses to write."""
+
+
+def cause_of(error: Exception) -> str:
+    """Some of httpx's errors, such as that for a connection that was reset, have no message."""
+    return str(error) or type(error).__name__

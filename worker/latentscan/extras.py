@@ -25,5 +25,9 @@ def advice(error: ModuleNotFoundError) -> str | None:
     module = (error.name or "").partition(".")[0]
     for extra, modules in MODULES.items():
         if module in modules:
-            return f'this needs {module}, from the `{extra}` extra. In the checkout, run: pip install ".[{extra}]"'
+            return how_to_install(module, extra)
     return None
+
+
+def how_to_install(module: str, extra: str) -> str:
+    return f'this needs {module}, from the `{extra}` extra. In the checkout, run: pip install ".[{extra}]"'

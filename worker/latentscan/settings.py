@@ -122,6 +122,6 @@ class Settings(BaseSettings):
         if url is None:
             raise LatentscanError(
                 f"LATENTSCAN_{name.upper()} is not set. Set it to a {_SCHEMES[name][0]}:// URL; "
-                "`latentscan up` starts local services and prints their URLs."
+                "to try it on this machine, keep `latentscan up` running and `source .latentscan/env`."
             )
         return url

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import httpx
 import standardwebhooks
 
-from latentscan.errors import LatentscanError
+from latentscan.errors import LatentscanError, cause_of
 from latentscan.store.webhooks import TURN, Webhook
 
 DEADLINE_SECONDS = TURN.total_seconds() / 2  # so that a request ends well before another sender may begin
@@ -54,7 +54,7 @@ async def deliver(http: httpx.AsyncClient, webhook: Webhook, message_id: str, bo
     except TimeoutError:
         raise NotDelivered(f"The receiver gave no answer in {DEADLINE_SECONDS:g} s.") from None
     except httpx.HTTPError as error:
-        raise NotDelivered(f"The receiver cannot be reached: {error or type(error).__name__}") from None
+        raise NotDelivered(f"The receiver cannot be reached: {cause_of(error)}") from None
     if not response.is_success:
         wanted = response.headers.get("retry-after", "")[:9]
         raise NotDelivered(f"The receiver answered {response.status_code}.", int(wanted) if wanted.isdecimal() else 0)

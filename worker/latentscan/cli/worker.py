@@ -2,6 +2,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from latentscan.errors import LatentscanError
+from latentscan.extras import how_to_install
+
 commands = typer.Typer()
 
 
@@ -13,7 +16,7 @@ def worker(
     ] = None,
 ) -> None:
     """Run a worker in the foreground. SIGTERM or Ctrl-C finishes the batch in hand and exits."""
-    import importlib.util
+    from importlib.util import find_spec
 
     from latentscan.monitoring import logs
     from latentscan.settings import DEFAULT_SCORER, Settings
@@ -21,8 +24,9 @@ def worker(
 
     settings = Settings(worker_only=only)
     needs_model = settings.worker_only != "extract" and settings.scorer == DEFAULT_SCORER
-    for module in ("torch", "celery") if needs_model else ("celery",):  # or the supervisor would retry for ever
-        if importlib.util.find_spec(module) is None:
-            raise ModuleNotFoundError(name=module)
+    extra, modules = ("worker", ["torch", "celery"]) if needs_model else ("extraction", ["celery"])
+    for module in modules:
+        if find_spec(module) is None:  # or the supervisor would start its process again for ever
+            raise LatentscanError(how_to_install(module, extra))
     logs.configure(settings)
     raise typer.Exit(Supervisor(settings).run())

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from latentscan.document import Document, File, Kind, Priority, Receipt, Unreadable
-from latentscan.errors import InvalidDocument, LatentscanError, QueueUnavailable, Throttled, Unavailable
+from latentscan.errors import InvalidDocument, LatentscanError, QueueUnavailable, Throttled, Unavailable, cause_of
 from latentscan.result import Result
 from latentscan.settings import Settings
 
@@ -83,7 +83,7 @@ class HttpBackend:
         try:
             return self._pool.request(method, path, timeout=timeout, **request)
         except httpx.HTTPError as error:
-            raise Unavailable(f"Cannot reach the server at LATENTSCAN_URL: {error or type(error).__name__}") from None
+            raise Unavailable(f"Cannot reach the server at LATENTSCAN_URL: {cause_of(error)}") from None
 
     @property
     def _pool(self) -> httpx.Client:

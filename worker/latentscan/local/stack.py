@@ -22,7 +22,8 @@ from latentscan.store import migrate
 from latentscan_models.bundle.manifest import locate, verify
 
 POLL_SECONDS = 0.1
-WORKER_PROBLEM = re.compile(r'\[(warning|error|critical) *\]|"level": "(warning|error|critical)"')
+# The level of a line in either log format. In text it follows the time; further on, it could be a document's id.
+WORKER_PROBLEM = re.compile(r'^\S+ \[(warning|error|critical) *\]|^\{.*"level": "(warning|error|critical)"')
 
 
 @dataclass
@@ -66,8 +67,7 @@ class Stack:
 
     def _check(self) -> None:
         for line in filter(WORKER_PROBLEM.search, self.worker_log):  # or a worker that cannot work would seem to hang
-            if "document flagged" not in line:  # that is a result, not a problem
-                self.say(f"worker: {line.rstrip()}")
+            self.say(f"worker: {line.rstrip()}")
         for name, process in self.processes.items():
             if not process.running:
                 raise failure(f"{name} stopped", process)

@@ -42,7 +42,7 @@ class Outcomes:
             verdicts[namespace, id, content_hash] = verdict
             if verdict == "injected":
                 names = {"namespace": _printable(namespace), "id": _printable(id)}
-                log.warning("document flagged", **names, content_hash=content_hash, bundle=self.version)
+                log.info("document flagged", **names, content_hash=content_hash, bundle=self.version)
         self.context.activity.add_verdicts((namespace, verdict) for (namespace, _, _), verdict in verdicts.items())
 
     def _write_isolating(self, deliveries: list[Delivery]) -> list[Flag]:
