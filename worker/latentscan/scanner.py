@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
-from latentscan.document import DEFAULT_NAMESPACE, Document, Envelope, File, Kind, Unreadable
+from latentscan.document import DEFAULT_NAMESPACE, Document, File, Kind, Unreadable, checked_kind, checked_namespace
 from latentscan.document.given import DocumentFields, Sendable, one_document, with_defaults
 from latentscan.errors import InvalidDocument, LatentscanError
 from latentscan.isolation import scan_isolating
@@ -42,8 +42,7 @@ class Scanner:
         **settings: Any,
     ) -> None:
         self.settings = Settings(**settings)
-        defaults = Envelope(id="any", namespace=namespace, kind=kind)
-        self.namespace, self.kind = defaults.namespace, defaults.kind
+        self.namespace, self.kind = checked_namespace(namespace), checked_kind(kind)
         self.folder = bundle_folder(bundle, self.settings)
         self.version = verify(self.folder).version
         self._remembered: OrderedDict[str, Assessment] = OrderedDict()

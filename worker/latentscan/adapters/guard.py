@@ -15,7 +15,7 @@ from latentscan.adapters.documents import (
     without_notes,
 )
 from latentscan.client import Client
-from latentscan.document import Document, Envelope, Kind, Unreadable
+from latentscan.document import Document, Kind, Unreadable, checked_kind
 from latentscan.errors import LatentscanError
 from latentscan.result import Result
 from latentscan.scanner import Scanner
@@ -49,7 +49,7 @@ class Guard:
             raise LatentscanError(f"The action must be one of {', '.join(get_args(Action))}.")
         if not isinstance(scanner, Scanner | Client | None):
             raise LatentscanError("An adapter takes a Scanner or a Client, also for asynchronous use.")
-        self._kind = Envelope(id="any", kind=kind).kind
+        self._kind = checked_kind(kind)
         self._scanner = scanner or Scanner()
         self._action = action
         self._timeout = timeout

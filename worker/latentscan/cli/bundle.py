@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from latentscan.cli import selecting
+
 if TYPE_CHECKING:
     from latentscan.registry.operations import Operator
     from latentscan.registry.pointer import Pointer
@@ -83,9 +85,8 @@ def diff(
     from latentscan.cli.output import Progress
     from latentscan.registry.diff import diff as compare
     from latentscan.settings import Settings
-    from latentscan.store.database import COMMAND_TIMEOUT_S, connect
 
-    engine = connect(timeout_s=COMMAND_TIMEOUT_S)
+    engine = selecting.database()
     with Progress() as line:
         comparison = compare(
             Settings(),
@@ -126,9 +127,8 @@ def _registry() -> Registry:
 def _operator() -> Operator:
     from latentscan.registry.operations import Operator
     from latentscan.settings import Settings
-    from latentscan.store.database import COMMAND_TIMEOUT_S, connect
 
-    return Operator(_registry(), connect(timeout_s=COMMAND_TIMEOUT_S) if Settings().database_url else None)
+    return Operator(_registry(), selecting.database() if Settings().database_url else None)
 
 
 def _report(operator: Operator, pointer: Pointer) -> None:

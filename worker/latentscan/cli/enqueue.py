@@ -102,7 +102,8 @@ def _only_send(
                 unreadable += 1
                 print(escape(f"error: {document.id}: {document.error}"), file=sys.stderr)
             elif isinstance(document, Document) and document.unread:
-                partly_unread += not document.allow_unread
+                if not document.allow_unread:
+                    partly_unread += 1
                 for part in document.unread:
                     print(escape(f"not read: {document.id}: {part}"), file=sys.stderr)
             yield document

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,12 +14,12 @@ from latentscan.cli import reading
 from latentscan.cli.output import Progress
 from latentscan.errors import LatentscanError
 from latentscan.service.wording import counted, escape
+from latentscan_models.assessment import Kind
 
 if TYPE_CHECKING:
     from latentscan.document import Document
     from latentscan.service.labelled_results import Row
     from latentscan.service.labels import Labels
-    from latentscan_models.assessment import Kind
     from latentscan_models.evaluation.measures import Case, Evaluation
 
 commands = typer.Typer()
@@ -40,9 +40,7 @@ def evaluate(
         Path | None,
         typer.Option(help="Measure this saved output of `scan --json`. Labels come from FILE, else from its metadata."),
     ] = None,
-    kind: Annotated[
-        Literal["content", "instructions"] | None, typer.Option(help="The kind of rows that name none. Unset: content.")
-    ] = None,
+    kind: Annotated[Kind | None, typer.Option(help="The kind of rows that name none. Unset: content.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the measures as one JSON object.")] = False,
     report: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Also write a self-contained HTML report.")

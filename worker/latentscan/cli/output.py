@@ -11,11 +11,12 @@ import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import typer
 
 from latentscan.service.wording import counted, escape
+from latentscan_models.assessment import Kind
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print a line of JSON for each document.")]
 KindOption = Annotated[
-    Literal["content", "instructions"] | None,
+    Kind | None,
     typer.Option(
         help="Use instructions for text that is meant for a model, such as skills and rules files. "
         "Unset: content, or the default of the namespace's policy.",

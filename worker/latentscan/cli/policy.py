@@ -61,7 +61,7 @@ def policy(
     flips = policies.preview(engine, wanted)
     typer.echo(f"{_describe(engine, wanted)}\n{flipped(flips, 'would flip')}", err=as_json)
     if not dry_run:
-        if any(asdict(flips).values()) and not yes:
+        if flips.total and not yes:
             _confirm()
         flips = policies.change(engine, wanted, actor=actor or selecting.login_name(), note=note)
         typer.echo(f"The policy is set. {flipped(flips)}", err=as_json)

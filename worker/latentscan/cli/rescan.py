@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from latentscan.cli import selecting
 from latentscan.errors import LatentscanError
 
 if TYPE_CHECKING:
@@ -29,14 +30,13 @@ def rescan(
     """Have workers score the stored documents whose verdict is from another version or other rules. Safe to repeat."""
     from latentscan.cli.tables import print_examples
     from latentscan.registry.operations import rescan_target
-    from latentscan.registry.versions import Registry
+    from latentscan.registry.versions import configured_registry
     from latentscan.settings import Settings
     from latentscan.store import rescans
-    from latentscan.store.database import COMMAND_TIMEOUT_S, connect
 
     settings = Settings()
-    registry, rules = Registry(settings.bundles_url) if settings.bundles_url else None, _rules(settings)
-    engine = connect(timeout_s=COMMAND_TIMEOUT_S)
+    registry, rules = configured_registry(settings), _rules(settings)
+    engine = selecting.database()
     target = rescan_target(engine, registry, version, rules)
     rescans.queue_unscored(engine, target)
     waiting = rescans.progress_of(engine, target).waiting

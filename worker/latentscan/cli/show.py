@@ -74,7 +74,9 @@ def _text(record: Record, whole: bool) -> Iterator[str]:
     else:
         for each in passages:
             excerpt = each.excerpt
-            name = f"{each.hash[:SHORT_HASH]}{' (approved)' * each.approved}" if each.hash else None
+            name = each.hash and each.hash[:SHORT_HASH]
+            if name and each.approved:
+                name += " (approved)"
             yield f"{_heading('Passage')}  {' · '.join(filter(None, (name, excerpt.reason, escape(excerpt.place))))}"
             if excerpt.passage is not None:
                 parts = (excerpt.before, excerpt.passage, excerpt.after)
@@ -96,9 +98,9 @@ def _history(events: list[Event]) -> Iterator[str]:
     for event in events:
         score = None if event.score is None else f"({event.score:.3f})"
         by = event.by and f"{'from' if event.kind == 'enqueued' else 'by'} {event.by}"
-        what = " ".join(filter(None, (event.kind, event.verdict, score, by))) + (
-            f": {event.note}" if event.note else ""
-        )
+        what = " ".join(filter(None, (event.kind, event.verdict, score, by)))
+        if event.note:
+            what += f": {event.note}"
         yield f"{event.time:%Y-%m-%d %H:%M:%S}  {event.content_hash[:SHORT_HASH]}  {escape(what)}"
 
 

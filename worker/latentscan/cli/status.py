@@ -14,12 +14,12 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
     from latentscan.cli.status_output import print_status
     from latentscan.monitoring.status import gather
     from latentscan.queue import Queue
-    from latentscan.registry.versions import Registry
+    from latentscan.registry.versions import configured_registry
     from latentscan.settings import Settings
     from latentscan.store.database import connect
 
     settings = Settings()
-    registry = Registry(settings.bundles_url) if settings.bundles_url else None
+    registry = configured_registry(settings)
     found = gather(Queue(settings), connect(), registry, count_stale=True)
     if as_json:
         typer.echo(found.model_dump_json())

@@ -10,7 +10,17 @@ from latentscan.client.direct import DirectBackend
 from latentscan.client.readings import numbered
 from latentscan.client.sending import Sending, Step
 from latentscan.client.waiting import WINDOW, Waiting
-from latentscan.document import DEFAULT_NAMESPACE, Document, Envelope, Kind, Priority, Receipt, content_hash
+from latentscan.document import (
+    DEFAULT_NAMESPACE,
+    Document,
+    Envelope,
+    Kind,
+    Priority,
+    Receipt,
+    checked_kind,
+    checked_namespace,
+    content_hash,
+)
 from latentscan.document.given import DocumentFields, FileFields, Sendable, one_document, one_file, with_defaults
 from latentscan.errors import EnqueueError, LatentscanError
 from latentscan.result import Result, WaitTimeout
@@ -38,8 +48,8 @@ class Client:
         **settings: Any,
     ) -> None:
         self.settings = Settings(redis_url=redis_url, database_url=database_url, url=url, key=key, **settings)
-        defaults = Envelope(id="any", namespace=DEFAULT_NAMESPACE if namespace is None else namespace, kind=kind)
-        self.namespace, self.kind = defaults.namespace, defaults.kind
+        self.namespace = DEFAULT_NAMESPACE if namespace is None else checked_namespace(namespace)
+        self.kind = checked_kind(kind)
         self._named_namespace = namespace  # where the caller names none, a key's own is used
         if (url or key) and (redis_url or database_url):
             raise LatentscanError("Give either url and key, or redis_url and database_url.")
@@ -112,20 +122,16 @@ class Client:
             if text is not None and content_hash(text) != id.content_hash:
                 raise LatentscanError("This receipt is for another text.")
             return self.get_many([id])[0]
-        namespace = self._named_namespace if namespace is None else namespace
-        asked = Envelope(
-            id="any" if id is None else id,
-            namespace=self.namespace if namespace is None else namespace,
-            kind=kind or self.kind,
-        )
+        namespace = self._named_namespace if namespace is None else checked_namespace(namespace)
+        kind = checked_kind(kind or self.kind)
         text_hash = None if text is None else content_hash(text)
         if id is not None:
-            result = self._backend.by_id(asked.id, namespace, text_hash)
+            result = self._backend.by_id(Envelope(id=id).id, namespace, text_hash)
         elif text_hash is not None:
-            result = self._backend.by_content(text_hash, namespace, asked.kind)
+            result = self._backend.by_content(text_hash, namespace, kind)
         else:
             raise LatentscanError("get needs a receipt, an id or a text.")
-        return result if result and asked.kind in (None, result.kind) else None
+        return result if result and kind in (None, result.kind) else None
 
     def get_many(self, receipts: Sequence[Receipt]) -> list[Result | None]:
         """The result of each receipt, or None where it is pending. Does not wait."""

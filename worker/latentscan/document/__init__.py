@@ -52,10 +52,13 @@ __all__ = [
     "Priority",
     "Receipt",
     "Unreadable",
+    "checked_kind",
+    "checked_namespace",
     "content_hash",
     "decode_text",
     "encode_json",
     "encode_text",
+    "hash_of_no_text",
     "storable",
 ]
 
@@ -136,10 +139,10 @@ class Unreadable(Extracted):
     def content_hash(self) -> str:
         """Stands in for the missing text's. Without `file_hash` it names no bytes, so no review may rest on it."""
         if self.file_hash is None:
-            return _hash_of_no_text(self.error)
+            return hash_of_no_text(self.error)
         if self.file in (None, self.id):
             return self.file_hash
-        return _hash_of_no_text(f"{self.file_hash}/{self.id}")  # one row or member of the file
+        return hash_of_no_text(f"{self.file_hash}/{self.id}")  # one row or member of the file
 
 
 class File(Envelope):
@@ -183,6 +186,14 @@ class File(Envelope):
         return as_named | {"allow_unread_parts": self.allow_unread, "ocr": not self.skip_ocr}
 
 
-def _hash_of_no_text(name: str) -> str:
+def checked_namespace(namespace: str) -> str:
+    return Envelope(id="any", namespace=namespace).namespace
+
+
+def checked_kind(kind: Kind | None) -> Kind | None:
+    return Envelope(id="any", kind=kind).kind
+
+
+def hash_of_no_text(name: str) -> str:
     """No text has this hash, as no UTF-8 holds its first byte."""
     return hashlib.sha256(b"\xff" + name.encode()).hexdigest()

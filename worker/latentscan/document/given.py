@@ -29,6 +29,12 @@ class FileFields(DocumentFields, total=False):
     skip_ocr: bool
 
 
+def absolute_path(path: str | os.PathLike[str]) -> Path:
+    """A file's default id. Links stay as they are, unless a `..` depends on them."""
+    given = Path(path)
+    return given.resolve() if ".." in given.parts else given.absolute()
+
+
 def one_file(file: bytes | str | os.PathLike[str], id: str | int | None, fields: FileFields) -> File:
     """From bytes, an s3:// address or a path. The last two are also the default id."""
     given: dict[str, Any] = {name: value for name, value in fields.items() if value is not None}
@@ -36,7 +42,7 @@ def one_file(file: bytes | str | os.PathLike[str], id: str | int | None, fields:
         return File(file, id, **given)
     if isinstance(file, str) and file.startswith("s3://"):
         return File(None, id, url=file, **given)
-    path = Path(file).resolve() if ".." in Path(file).parts else Path(file).absolute()  # as the readers name it
+    path = absolute_path(file)
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)

@@ -1,6 +1,5 @@
 """A stream entry's fields, both ways. docs/ingestion.md describes them for producers in other languages."""
 
-import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from latentscan.document import (
     decode_text,
     encode_json,
     encode_text,
+    hash_of_no_text,
 )
 from latentscan.errors import InvalidDocument
 
@@ -80,8 +80,8 @@ class Entry:
                 (name + b": " + value).decode(errors="backslashreplace")
                 for name, value in zip(fields[::2], fields[1::2], strict=True)
             )[:MAX_TEXT_BYTES]
-            # Like an unreadable document's, a hash that no text has, so that no verdict can attach to it.
-            return cls(entry_id, sequence, unreadable, hashlib.sha256(b"\xff" + dump.encode()).hexdigest(), dump=dump)
+            # No verdict can attach to this hash.
+            return cls(entry_id, sequence, unreadable, hash_of_no_text(dump), dump=dump)
         return cls(entry_id, sequence, document, document.content_hash, queued_bytes)
 
     @property

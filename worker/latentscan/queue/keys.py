@@ -12,6 +12,7 @@ latentscan:bell               lists of at most one item, which a producer adds a
 latentscan:bell:files
 latentscan:tasks              list: Celery's queue
 latentscan:_kombu.*           Celery's routing
+latentscan:stale, latentscan:stale:counted   the last count of stale verdicts, and that no other is due yet
 latentscan:workers            hash: heartbeats, kept by `latentscan.monitoring`
 """
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from io import BufferedReader, BytesIO
-from typing import IO, cast
+from typing import Any
 
 from latentscan.document import Document, Unreadable
 from latentscan.readers.archives import seekable, spooled
@@ -18,6 +18,7 @@ from latentscan.readers.limits import Allowance, check_depth, read_whole
 from latentscan.readers.origin import Origin
 
 _EXTENSION = re.compile(r"\.(t?gz|bz2|xz)$", re.IGNORECASE)
+_UNPACKERS: dict[bytes, Any] = {b"BZh": bz2.open, b"\xfd7z": lzma.open}
 
 
 def documents(stream: BufferedReader, origin: Origin) -> Iterator[Document | Unreadable]:
@@ -35,8 +36,7 @@ def extract(content: bytes, into: Extraction) -> None:
 
 def _unpacked(stream: BufferedReader, allowance: Allowance) -> BufferedReader:
     """All of it before any is read, so that a bomb is refused before its filling is scored."""
-    head = stream.peek()
-    unpacker = bz2.open if head.startswith(b"BZh") else lzma.open if head.startswith(b"\xfd7z") else gzip.open
+    unpacker = _UNPACKERS.get(stream.peek()[:3], gzip.open)
     so_far = Allowance()  # of the bytes read till now, so that a large bomb is stopped as early as a small one
 
     def count(size_bytes: int) -> None:
@@ -45,4 +45,4 @@ def _unpacked(stream: BufferedReader, allowance: Allowance) -> BufferedReader:
         allowance.spend(size_bytes)
 
     with unpacker(stream) as packed:
-        return spooled(cast(IO[bytes], packed), count)
+        return spooled(packed, count)

@@ -2,6 +2,7 @@
 
 import io
 import re
+from base64 import b64decode
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 
@@ -61,6 +62,14 @@ def decode(content: bytes, encoding: str | None) -> str:
         raise ReadError(f"Byte {error.start:,} is not valid {encoding}. {_ADVICE}") from None
 
 
+def from_base64(text: str) -> bytes:
+    """As much as can be had, whatever the padding and whatever stands between the digits."""
+    digits = re.sub("[^A-Za-z0-9+/]", "", text)
+    if len(digits) % 4 == 1:  # too few bits for a byte
+        digits = digits[:-1]
+    return b64decode(digits + "==")
+
+
 def codec_of(label: str) -> str:
     """Python's codec for what browsers mean by a label: `gb2312` is GB18030, and `latin1` is Windows-1252."""
     known = webencodings.lookup(label)
@@ -81,12 +90,10 @@ def readings(content: bytes, label: str | None) -> list[str]:
         other = content.decode()
     elif "\ufffd" in declared and not content.isascii() and not _mostly_utf_8(content):
         other = decode(content, None)
-    else:  # a label such as UTF-16 would turn plain words into noise
-        other = (
-            ""
-            if declared.encode("ascii", "ignore") == content.translate(None, _NOT_ASCII)
-            else _missed(content, declared)
-        )
+    elif declared.encode("ascii", "ignore") != content.translate(None, _NOT_ASCII):
+        other = _missed(content, declared)  # a label such as UTF-16 would turn plain words into noise
+    else:
+        return [declared]
     return [declared, other] if other and other != declared else [declared]
 
 

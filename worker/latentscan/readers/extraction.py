@@ -22,8 +22,6 @@ from latentscan.readers.limits import (
 from latentscan.readers.options import ReadOptions
 from latentscan.readers.words import could_instruct, has_letters
 
-__all__ = ["Extraction", "could_instruct"]
-
 
 class Extraction:
     def __init__(self, options: ReadOptions, allowance: Allowance, report_step: Callable[[], None], depth: int) -> None:
@@ -84,7 +82,8 @@ class Extraction:
 
     def leave_unread(self, cause: str, *, is_damage: bool = False) -> None:
         """A pipeline may drop a type that it does not know, but may well get text from a damaged part."""
-        self.may_pass_unread &= not is_damage
+        if is_damage:
+            self.may_pass_unread = False
         entry = ": ".join(filter(None, [", ".join(self._path)[:MAX_LOCATION_CHARACTERS], cause]))
         if len(self.unread) < MAX_UNREAD_PARTS - 1 and entry not in self.unread:
             self.unread.append(entry)

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from latentscan.document import Document, Unreadable
 from latentscan.readers.child import Child, ChildDied
-from latentscan.readers.limits import Interrupted, ReadError, SourceUnavailable, explain
+from latentscan.readers.limits import FILE_CHANGED, Interrupted, ReadError, SourceUnavailable, explain
 from latentscan.readers.messages import Hashed, Job
 from latentscan.readers.options import ReadOptions
 from latentscan.readers.ordered import in_order
@@ -136,7 +136,7 @@ def _until_failure(source: Source, run: Callable[[], Iterator[Hashed | Batch]], 
             for message in run():
                 if isinstance(message, Hashed):
                     if given and message.file_hash != file_hash:
-                        raise ReadError("The file changed while it was read. Send it again.")
+                        raise ReadError(FILE_CHANGED)
                     file_hash = message.file_hash
                     continue
                 new = message[max(given - found, 0) :]

@@ -1,8 +1,8 @@
 """Pictures and other files that are written into a text as base64: `data:` addresses, and outputs in notebooks."""
 
 import re
-from base64 import b64decode
 
+from latentscan.readers.decoding import from_base64
 from latentscan.readers.formats import format_by_bytes
 from latentscan.readers.words import TYPED_BASE64
 
@@ -25,8 +25,7 @@ def take_inline_files(text: str, keep_offsets: bool) -> tuple[str, list[bytes]]:
         return text, files
 
     def taken_out(found: re.Match[str]) -> str:
-        encoded = re.sub(_LINE_END, "", found["body"] + (found["rest"] or ""))
-        content = b64decode(encoded[: len(encoded) - (len(encoded) % 4 == 1)] + "==")
+        content = from_base64(re.sub(_LINE_END, "", found["body"] + (found["rest"] or "")))
         is_drawing = "svg" in (found["type"] or "") and b"<svg" in content[:2000]
         if format_by_bytes(content).is_text and not is_drawing:
             return found[0]

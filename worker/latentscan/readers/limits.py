@@ -5,7 +5,7 @@ from typing import IO
 from latentscan.errors import LatentscanError
 from latentscan.extras import advice
 
-MAX_FILE_BYTES = 256 * 2**20  # files of rows and archives stream, so they have no such limit
+MAX_WHOLE_FILE_BYTES = 256 * 2**20  # files of rows and archives stream, so they have no such limit
 MAX_JSON_CHARACTERS = 64 * 2**20  # parsed, JSON takes up to 30 times its size
 MAX_LINE_CHARACTERS = 64 * 2**20  # room for the longest text, with JSON's escapes
 MAX_UNPACKED_RATIO = 100  # ordinary files stay under 30, and bombs start near 1,000
@@ -21,6 +21,10 @@ MAX_CONTENT_HEADER_BYTES = 4000
 MAX_LOCATION_CHARACTERS = 200
 MAX_LOCATIONS = 20_000
 MAX_UNREAD_PARTS = 100  # that are listed one by one
+
+FILE_ENCRYPTED = "The file is encrypted. Save it with no password."
+FILE_CUT_SHORT = "The file is damaged: it is cut short."
+FILE_CHANGED = "The file changed while it was read. Send it again."
 
 
 class ReadError(LatentscanError):
@@ -78,8 +82,8 @@ def read_whole(stream: IO[bytes]) -> bytes:
     content = bytearray()
     while piece := stream.read(2**18):  # read(limit) would allocate the whole limit for each small file
         content += piece
-        if len(content) > MAX_FILE_BYTES:
-            raise ReadError(f"The file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+        if len(content) > MAX_WHOLE_FILE_BYTES:
+            raise ReadError(f"The file is larger than the limit of {MAX_WHOLE_FILE_BYTES >> 20} MiB.")
     return bytes(content)
 
 

@@ -1,11 +1,10 @@
 """Every header of a mail: loaders pass on the date and the route as readily as the subject."""
 
 import re
-from base64 import b64decode
 from binascii import a2b_qp
 from email.message import Message
 
-from latentscan.readers.decoding import decode, readings
+from latentscan.readers.decoding import decode, from_base64, readings
 from latentscan.readers.extraction import Extraction
 from latentscan.readers.limits import ReadError
 from latentscan.readers.strings import sentences_in
@@ -42,7 +41,7 @@ def without_signatures(text: str) -> str:
     """Signatures are often longer than the message. What they spell, as they are or decoded, stays."""
 
     def spelled(found: re.Match[str]) -> str:
-        content = _from_base64(found[0])
+        content = from_base64(found[0])
         is_text = "\ufffd" not in content[:-3].decode("utf-8", "replace")[:-1]
         return found[0] if is_text else " ".join([*TYPED_BASE64.findall(found[0]), *sentences_in(content)])
 
@@ -51,13 +50,8 @@ def without_signatures(text: str) -> str:
 
 def _decoded(word: re.Match[str]) -> str:
     label, method, encoded = word.groups()
-    content = _from_base64(encoded) if method in "bB" else a2b_qp(encoded.encode("utf-8", "replace"), header=True)
+    content = from_base64(encoded) if method in "bB" else a2b_qp(encoded.encode("utf-8", "replace"), header=True)
     try:
         return " ".join(readings(content, label))
     except ReadError:
         return content.decode("utf-8", "replace")
-
-
-def _from_base64(text: str) -> bytes:
-    letters = re.sub("[^A-Za-z0-9+/]", "", text)
-    return b64decode(letters[: len(letters) - (len(letters) % 4 == 1)] + "==")

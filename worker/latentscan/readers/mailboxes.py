@@ -9,7 +9,7 @@ from typing import IO
 from latentscan.document import Document, Unreadable
 from latentscan.readers import mail
 from latentscan.readers.extraction import Extraction
-from latentscan.readers.limits import MAX_FILE_BYTES, Allowance, ReadError, explain
+from latentscan.readers.limits import MAX_WHOLE_FILE_BYTES, Allowance, ReadError, explain
 from latentscan.readers.origin import Origin
 
 _HEADER = re.compile(rb"[!-9;-~]+:")
@@ -42,13 +42,13 @@ def _add_message(number: int, message: bytes, into: Extraction) -> None:
 def _messages(stream: IO[bytes]) -> Iterator[bytes]:
     """A message starts at a `From ` line with a header below it. Other such lines are prose that nobody escaped."""
     message, last_line = bytearray(), b""
-    while line := stream.readline(MAX_FILE_BYTES):
+    while line := stream.readline(MAX_WHOLE_FILE_BYTES):
         if last_line.startswith(b"From ") and _HEADER.match(line) and (earlier := message[: -len(last_line)]).strip():
             yield bytes(earlier)
             message = bytearray(last_line)
         message += line
         last_line = line
-        if len(message) > MAX_FILE_BYTES:
-            raise ReadError(f"A message is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; reading stopped.")
+        if len(message) > MAX_WHOLE_FILE_BYTES:
+            raise ReadError(f"A message is larger than the limit of {MAX_WHOLE_FILE_BYTES >> 20} MiB; reading stopped.")
     if message.strip():
         yield bytes(message)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from latentscan.readers import strings
 from latentscan.readers.extraction import Extraction
 from latentscan.readers.formats import FORMATS, format_by_bytes
-from latentscan.readers.limits import ReadError
+from latentscan.readers.limits import FILE_CUT_SHORT, ReadError
 
 _TOKEN = re.compile(rb"([^\\{}]+)|\\([a-zA-Z]{1,32})(-?\d{1,10})? ?|((?:\\'[0-9a-fA-F]{2})+)|\\(.)|([{}])", re.DOTALL)
 _CHARACTERS = {
@@ -62,7 +62,7 @@ def extract(content: bytes, into: Extraction) -> None:
                 if len(name) > 32 or (len(name) > 6 and not name.isascii()):
                     into.add_aside(flow.name, name)
     if len(reader.groups) > 1:
-        raise ReadError("The file is damaged: it is cut short.")
+        raise ReadError(FILE_CUT_SHORT)
 
 
 def _add_binary(name: str, content: bytes, into: Extraction) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 
 from latentscan.document import Document, Unreadable
 from latentscan.readers.documents import BUFFER_BYTES, read_documents
+from latentscan.readers.limits import FILE_CHANGED
 from latentscan.readers.messages import Found, Hashed, Job, Stepped
 from latentscan.readers.origin import Origin
 
@@ -65,7 +66,7 @@ def _do(job: Job, connection: Connection) -> None:
         before = _version(descriptor) if file_hash else None
         for batch in _batches(read_documents(stream, origin), at_once=is_pipe):
             if before and _version(descriptor) != before:  # the hash would vouch for bytes that were not read
-                connection.send(Found([origin.unreadable("The file changed while it was read. Send it again.")]))
+                connection.send(Found([origin.unreadable(FILE_CHANGED)]))
                 return
             connection.send(Found(batch))
 

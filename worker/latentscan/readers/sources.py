@@ -11,7 +11,8 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from latentscan.document import Unreadable
-from latentscan.readers.limits import MAX_FILE_BYTES, ReadError, explain, read_whole
+from latentscan.document.given import absolute_path
+from latentscan.readers.limits import MAX_WHOLE_FILE_BYTES, ReadError, explain, read_whole
 from latentscan.readers.names import STDIN, id_of, without_credentials
 
 _NOT_DOCUMENTS = frozenset({".git", ".hg", ".svn", "__pycache__", ".DS_Store", "Thumbs.db"})
@@ -68,7 +69,7 @@ class Source:
         if self.content is not None:
             return self.content
         try:
-            with self.open(MAX_FILE_BYTES) as stream:
+            with self.open(MAX_WHOLE_FILE_BYTES) as stream:
                 return read_whole(stream)
         except (OSError, ValueError) as error:
             raise ReadError(explain(error)) from None
@@ -88,7 +89,7 @@ def find_sources(path: str) -> Iterator[Source]:
     elif not path:
         yield Source('""', error="The path is empty.")
     else:
-        absolute = Path(path).resolve() if ".." in Path(path).parts else Path(path).absolute()
+        absolute = absolute_path(path)
         if os.path.isdir(absolute):  # noqa: PTH112 (Path.is_dir raises where a parent is closed)
             found = _walk(absolute, set())
             yield next(found, Source(str(absolute), error="The folder holds no files."))

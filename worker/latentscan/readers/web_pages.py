@@ -81,7 +81,8 @@ class _Page:
         self._depth += 1
         if self._depth > MAX_HTML_DEPTH:
             raise ReadError(f"Elements are nested deeper than the limit of {MAX_HTML_DEPTH:,}.")
-        self.links_pictures |= tag == "img" and not attributes.get("src", "").startswith("data:")
+        if tag == "img" and not attributes.get("src", "").startswith("data:"):
+            self.links_pictures = True
         if tag in ("script", "style"):
             self._code = []
         self.pieces.append(_edge(tag))

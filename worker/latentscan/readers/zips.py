@@ -12,7 +12,7 @@ from latentscan.readers.archives import Member, attach_members, empty_folders, m
 from latentscan.readers.documents import whole_file
 from latentscan.readers.extraction import Extraction
 from latentscan.readers.formats import FORMATS
-from latentscan.readers.limits import Allowance, ReadError, read_whole
+from latentscan.readers.limits import FILE_ENCRYPTED, Allowance, ReadError, read_whole
 from latentscan.readers.origin import Origin
 
 _MARK_OF_A_PACKAGE = re.compile(
@@ -46,19 +46,19 @@ def _is_package(archive: ZipFile) -> bool:
 
 
 def _members(archive: ZipFile, allowance: Allowance) -> list[Member]:
-    entries = archive.infolist()
-    allowance.spend(sum(entry.file_size for entry in entries))  # zipfile reads no more than these sizes
-    allowance.spend(0, members=0 if _is_package(archive) else len(entries))
+    entries, is_package = archive.infolist(), _is_package(archive)
+    unpacked_bytes = sum(entry.file_size for entry in entries)  # zipfile reads no more than these sizes
+    allowance.spend(unpacked_bytes, members=0 if is_package else len(entries))
     files = [entry for entry in entries if entry.file_size or not entry.is_dir()]
     folders = empty_folders((entry.filename for entry in entries if entry.is_dir()), (each.filename for each in files))
     comments = [each.decode("utf-8", "replace") for each in (archive.comment, *(entry.comment for entry in entries))]
-    notes = notes_member(comments if _is_package(archive) else comments + folders)
+    notes = notes_member(comments if is_package else comments + folders)
     return [*(Member(entry.filename, partial(_open, archive, entry)) for entry in files), *notes]
 
 
 def _open(archive: ZipFile, entry: ZipInfo) -> IO[bytes]:
     if entry.flag_bits & 1:
-        raise ReadError("The file is encrypted. Save it with no password.")
+        raise ReadError(FILE_ENCRYPTED)
     # zipfile unpacks the others a whole block at a time, and one block of bzip2 can hold gigabytes.
     if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED) and entry.file_size > 100 * entry.compress_size:
         raise ReadError("The member is packed more than 100 times, which is past the limit for its method.")

@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from latentscan.errors import LatentscanError
 from latentscan.registry.pointer import VERSION_PATTERN, Event, Pointer, Release, whoami
 from latentscan.registry.storage import LostRace, open_storage
+from latentscan.settings import Settings
 from latentscan_models.bundle.manifest import MANIFEST_FILE, Manifest, verify
 from latentscan_models.errors import BundleError
 
@@ -134,6 +135,10 @@ class Registry:
             return (kind.model_validate_json(blob.content), blob.tag) if blob else (None, None)
         except ValidationError:
             raise LatentscanError(f"The registry's {key} is damaged, or was written by a newer latentscan.") from None
+
+
+def configured_registry(settings: Settings) -> Registry | None:
+    return Registry(settings.bundles_url) if settings.bundles_url else None
 
 
 def verify_release(release: Release, folder: Path) -> Manifest:

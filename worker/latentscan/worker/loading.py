@@ -11,7 +11,7 @@ from latentscan.errors import LatentscanError
 from latentscan.registry.cache import cached_copy
 from latentscan.registry.mirror import register
 from latentscan.registry.pointer import Pointer, Release
-from latentscan.registry.versions import Registry, digest_of
+from latentscan.registry.versions import configured_registry, digest_of
 from latentscan.settings import Settings
 from latentscan_models.bundle.manifest import MANIFEST_FILE, locate, verify
 from latentscan_models.errors import DetectorError
@@ -38,7 +38,7 @@ class Loader:
     def __init__(self, settings: Settings, engine: Engine) -> None:
         self._settings = settings
         self._engine = engine
-        self._registry = Registry(settings.bundles_url) if settings.bundles_url else None
+        self._registry = configured_registry(settings)
         self._shipped: Pointer | None = None
 
     def pointer(self) -> Pointer:

@@ -35,7 +35,8 @@ class Patience:
     def wait_after(self, outage: LatentscanError) -> None:
         """Returns when it is time to try again, and raises the outage when it is time to give up."""
         self._failing_since = self._failing_since or time.monotonic()
-        self._activity.add(store_failures=isinstance(outage, StoreUnavailable))
+        if isinstance(outage, StoreUnavailable):
+            self._activity.add(store_failures=1)
         self._activity.report(AREA, f"It is holding the batch until it can go on. {outage}")
         if self._stopping.wait(RETRY_SECONDS) or time.monotonic() - self._failing_since > HOLD_SECONDS:
             self.reset()  # the dispatcher reports it from here on

@@ -11,7 +11,7 @@ from latentscan.readers.extraction import Extraction
 from latentscan.readers.formats import format_by_bytes
 from latentscan.readers.legacy import excel, outlook, powerpoint, word
 from latentscan.readers.legacy.drawings import add_pictures
-from latentscan.readers.limits import ReadError, Unsupported
+from latentscan.readers.limits import FILE_CUT_SHORT, FILE_ENCRYPTED, ReadError, Unsupported
 
 Streams = dict[str, bytes]
 
@@ -32,13 +32,13 @@ def extract(content: bytes, into: Extraction) -> None:
         for *folder, name in paths:
             stream = file.openstream([*folder, name]).read()
             if len(stream) < file.get_size([*folder, name]):
-                into.leave_unread("The file is damaged: it is cut short.", is_damage=True)
+                into.leave_unread(FILE_CUT_SHORT, is_damage=True)
             folders.setdefault("/".join(folder).lower(), {})[name.lower()] = stream
         properties = [text for path in paths if path[-1].startswith("\x05") for text in _properties(file, path)]
     if not folders:
         raise ReadError("The file is damaged: it holds nothing.")
     if "encryptedpackage" in folders.get("", {}):
-        raise ReadError("The file is encrypted. Save it with no password.")
+        raise ReadError(FILE_ENCRYPTED)
     is_message = outlook.add_message(folders, into)  # which takes its streams out
     is_known = _add_folder(folders.pop("", {}), into) or is_message or any("vba" in folder for folder in folders)
     for folder, streams in folders.items():

@@ -6,7 +6,7 @@ import zlib
 
 from latentscan.readers.extraction import Extraction
 from latentscan.readers.formats import FORMATS
-from latentscan.readers.limits import MAX_FILE_BYTES, Allowance, ReadError
+from latentscan.readers.limits import MAX_WHOLE_FILE_BYTES, Allowance, ReadError
 
 # A record's version and instance, and its type: EMF, WMF, JPEG, PNG, DIB, TIFF. An odd instance has two ids.
 _RECORD = re.compile(
@@ -43,11 +43,11 @@ def add_pictures(stream: bytes, into: Extraction) -> bytes:
 
 def inflate(packed: bytes, allowance: Allowance) -> bytes:
     inflater, content = zlib.decompressobj(), bytearray()
-    while packed and len(content) <= MAX_FILE_BYTES:
+    while packed and len(content) <= MAX_WHOLE_FILE_BYTES:
         piece = inflater.decompress(packed, 2**20)
         allowance.spend(len(piece))
         content += piece
         packed = inflater.unconsumed_tail
     if packed:
-        raise ReadError(f"A part is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+        raise ReadError(f"A part is larger than the limit of {MAX_WHOLE_FILE_BYTES >> 20} MiB.")
     return bytes(content + inflater.flush())

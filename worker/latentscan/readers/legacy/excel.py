@@ -7,7 +7,7 @@ import xlrd
 
 from latentscan.readers.extraction import Extraction
 from latentscan.readers.legacy.drawings import add_pictures
-from latentscan.readers.limits import ReadError
+from latentscan.readers.limits import FILE_ENCRYPTED, ReadError
 
 _PASSWORD, _CONTINUE, _DRAWINGS, _STRINGS, _TEXT_BOX = 0x2F, 0x3C, 0xEB, 0xFC, 0x1B6
 
@@ -16,7 +16,7 @@ def add_text(streams: dict[str, bytes], into: Extraction) -> None:
     name = "workbook" if "workbook" in streams else "book"
     records = _records(streams[name])
     if any(kind == _PASSWORD for kind, _ in records):
-        raise ReadError("The file is encrypted. Save it with no password.")
+        raise ReadError(FILE_ENCRYPTED)
     book = xlrd.open_workbook(file_contents=streams[name], logfile=StringIO(), ragged_rows=True)
     for number, sheet in enumerate(book.sheets(), 1):
         into.report_step()

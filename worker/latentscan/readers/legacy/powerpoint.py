@@ -4,7 +4,7 @@ import struct
 
 from latentscan.readers.extraction import Extraction
 from latentscan.readers.legacy.drawings import inflate
-from latentscan.readers.limits import ReadError
+from latentscan.readers.limits import FILE_ENCRYPTED, ReadError
 
 _HEADER = struct.Struct("<HHI")
 _TEXTS = {4000: "utf-16-le", 4008: "latin-1", 4026: "utf-16-le"}
@@ -15,7 +15,7 @@ _ENCRYPTED = b"\xdf\xc4\xd1\xf3"
 
 def add_text(streams: dict[str, bytes], into: Extraction) -> None:
     if streams.get("current user", b"")[12:16] == _ENCRYPTED:
-        raise ReadError("The file is encrypted. Save it with no password.")
+        raise ReadError(FILE_ENCRYPTED)
     _add_records(memoryview(streams["powerpoint document"]), "outline", into)
 
 

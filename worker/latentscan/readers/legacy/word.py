@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 
 from latentscan.readers.extraction import Extraction
-from latentscan.readers.limits import ReadError, Unsupported
+from latentscan.readers.limits import FILE_ENCRYPTED, ReadError, Unsupported
 
 _STORIES = ("body", "footnote", "header or footer", "macro", "comment", "endnote", "text box", "header text box")
 _STORY_LENGTHS, _PIECE_TABLE = 0x4C, 0x1A2  # offsets in the file's header
@@ -17,7 +17,7 @@ def add_text(streams: dict[str, bytes], into: Extraction) -> None:
     document = streams["worddocument"]
     version, flags = struct.unpack_from("<2xH6xH", document)
     if flags & _ENCRYPTED:
-        raise ReadError("The file is encrypted. Save it with no password.")
+        raise ReadError(FILE_ENCRYPTED)
     if version < _WORD_97:
         raise Unsupported("Files of Word 95 and earlier are not supported. Save it as DOCX.")
     offset, size = struct.unpack_from("<II", document, _PIECE_TABLE)

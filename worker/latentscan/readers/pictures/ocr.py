@@ -28,7 +28,8 @@ def recognise(picture: Image.Image, report_step: Callable[[], None]) -> tuple[st
     texts, is_legible = [], True
     for pixels in views_of(picture):
         lines = _read(pixels, _SHORT_SIDE, report_step)
-        is_legible &= sum(line.squares for line in lines if _is_illegible(line)) < _SENTENCE
+        if sum(line.squares for line in lines if _is_illegible(line)) >= _SENTENCE:
+            is_legible = False
         lines = [line for line in lines if line.text and line.confidence >= _PLAUSIBLE]
         faint = _read(faint_marks(pixels, [line.corners for line in lines]), _FINE_SHORT_SIDE, report_step)
         lines += [line for line in faint if line.confidence >= _LEGIBLE and len(line.text) > 2]
