@@ -155,7 +155,7 @@ def main(count: int) -> None:
     with private_services("default") as services:
         services.run("bundle", "publish", "default", "--version", "shadow")
         services.run("bundle", "shadow", "shadow")
-        engine = connect(services.postgres.url, timeout_s=3600)
+        engine = connect(services.postgres.url, timeout_seconds=3600)
         add_longest_text(engine)
         report(f"fill with {count:,} documents", partial(fill, engine, count), runs=1)
         measure(serve(services), engine)

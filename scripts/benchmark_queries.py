@@ -20,7 +20,7 @@ from sqlalchemy import Engine, text
 from latentscan.document import Receipt, content_hash
 from latentscan.local.postgres import Postgres
 from latentscan.store import approvals, feed, history, lookups, migrate, policies, queries, rescans, versions, writes
-from latentscan.store.database import COMMAND_TIMEOUT_S, autocommit, connect
+from latentscan.store.database import COMMAND_TIMEOUT_SECONDS, autocommit, connect
 from latentscan.store.passages import passage_hash
 from latentscan.store.queries import Filter
 from latentscan.store.retention import forget
@@ -157,7 +157,7 @@ def measure(engine: Engine, count: int) -> None:
 def main(count: int) -> None:
     with tempfile.TemporaryDirectory() as folder, Postgres(Path(folder)) as server:
         migrate.upgrade(server.url)
-        engine = connect(server.url, COMMAND_TIMEOUT_S)
+        engine = connect(server.url, COMMAND_TIMEOUT_SECONDS)
         fill(engine, count)
         measure(engine, count)
         engine.dispose()

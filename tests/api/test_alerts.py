@@ -1,10 +1,13 @@
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 import standardwebhooks
 
+from latentscan.alerts.delivery import NotDelivered, deliver
 from latentscan.alerts.sender import pause_seconds
 from latentscan.store import webhooks
 from services import eventually, execute
@@ -157,3 +160,13 @@ def test_the_command_tests_and_removes_a_webhook(server, receiver):
     assert json.loads(receiver.requests[0][1]) == {"type": "test", "alerts": []}
     server.cli("webhooks", "remove", "ours")
     assert webhooks.listed(server.engine) == []
+
+
+def test_a_failure_with_no_message_is_named_by_its_type(server, receiver):
+    def reset(_):
+        raise httpx.ReadError("")
+
+    webhooks.add(server.engine, "ours", receiver.url)
+    http = httpx.AsyncClient(transport=httpx.MockTransport(reset))
+    with pytest.raises(NotDelivered, match="cannot be reached: ReadError"):
+        asyncio.run(deliver(http, webhooks.named(server.engine, "ours"), "msg_1", {}))

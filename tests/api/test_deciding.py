@@ -36,6 +36,7 @@ def test_a_review_covers_only_the_text_that_was_seen(api):
     scan(api, a="INJECT, sent meanwhile")
     refused = api.post("/v1/reviews", json={"documents": [{"id": "a"}], "verdict": "clean"})
     assert (refused.status_code, refused.json()["error"]["code"]) == (409, "hash_needed")
+    assert "`content_hash`" in refused.json()["error"]["message"]
 
     seen = {"id": "a", "content_hash": content_hash("INJECT, as seen")}
     api.post("/v1/reviews", json={"documents": [seen], "verdict": "clean"}).raise_for_status()

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+import httpx
 import pytest
 
 from latentscan import AsyncClient, Client, Document, LatentscanError, QueueUnavailable, Unreadable
@@ -74,3 +75,12 @@ def test_a_server_that_is_gone_is_an_outage(server, namespace):
     process.stop()
     with pytest.raises(QueueUnavailable, match="Cannot reach"):
         Client(url=url, key=server.key(namespace)).enqueue("a")
+
+
+def test_a_failure_with_no_message_is_named_by_its_type(monkeypatch):
+    def reset(*_, **__):
+        raise httpx.ReadError("")
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", reset)
+    with pytest.raises(QueueUnavailable, match="LATENTSCAN_URL: ReadError"):
+        Client(url="http://127.0.0.1:9", key="lsk_any").enqueue("a")

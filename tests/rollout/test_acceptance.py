@@ -78,7 +78,7 @@ def test_two_workers_under_load_follow_a_rollout_and_every_document_ends_right(
         return cli(*arguments, expect=expect)
 
     def both_workers(condition):
-        eventually(lambda: [bool(condition(worker)) for worker in live_workers(queue.redis)] == [True, True])
+        eventually(lambda: [bool(condition(worker)) for worker in live_workers(queue)] == [True, True])
 
     def current():
         rows = execute(database_url, "SELECT id, verdict, bundle, score FROM latentscan.current_verdicts")
@@ -105,7 +105,7 @@ def test_two_workers_under_load_follow_a_rollout_and_every_document_ends_right(
     both_workers(lambda worker: "No version is active" in worker.obstacle)
     run("bundle", "promote", "v1")
     both_workers(lambda worker: worker.bundle == "v1")
-    processes = {worker.name for worker in live_workers(queue.redis)}
+    processes = {worker.name for worker in live_workers(queue)}
 
     with traffic.flowing():
         run("bundle", "publish", folders["v2"], "--version", "v2")
@@ -146,7 +146,7 @@ def test_two_workers_under_load_follow_a_rollout_and_every_document_ends_right(
         assert {bundle for id, (_, bundle, _) in current().items() if id in stored_before} == {"v2"}
     assert_all_stand_as_scored_by("v2")
 
-    reports = live_workers(queue.redis)
+    reports = live_workers(queue)
     assert {report.name for report in reports} == processes
     assert len({report.metrics_url for report in reports}) == 2
     for report in reports:
@@ -154,4 +154,4 @@ def test_two_workers_under_load_follow_a_rollout_and_every_document_ends_right(
         with urlopen(report.metrics_url) as metrics:
             assert 'latentscan_worker_info{bundle="v2"' in metrics.read().decode()
     assert [worker.stop() for worker in workers] == [0, 0]
-    assert live_workers(queue.redis) == []
+    assert live_workers(queue) == []

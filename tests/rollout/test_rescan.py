@@ -208,7 +208,7 @@ def test_verdicts_from_other_rules_are_counted_as_stale_and_renewed(operator, fo
     assert stale()["documents"] == 0
     before.close()
     after = follow(early_exit=False)
-    eventually(lambda: [each.rules for each in live_workers(queue.redis)] == [rules_fingerprint(False)], 30)
+    eventually(lambda: [each.rules for each in live_workers(queue)] == [rules_fingerprint(False)], 30)
     assert stale() == {"documents": 2, "other_rules": 2, "other_version": 0, "withdrawn": 0}
     assert "2 documents; `latentscan rescan` renews" in command("status")
     assert command("rescan") == "Texts queued for lenient: 2.\n"

@@ -52,7 +52,7 @@ def test_status_and_metrics_give_the_same_account(operator, follow, queue, comma
     worker.send(*(f"text {number}" for number in range(20)))
     with Client() as client:
         client.enqueue_many([{"id": "a", "text": "waiting"}, {"id": "b", "text": "waiting too"}])
-    eventually(lambda: any(each.totals.get("documents") for each in heartbeat.live_workers(queue.redis)), 30)
+    eventually(lambda: any(each.totals.get("documents") for each in heartbeat.live_workers(queue)), 30)
 
     status, metrics = json.loads(command("status", "--json")), scrape(worker)
     assert (status["active"], status["workers"][0]["bundle"]) == ("strict", "strict")
@@ -72,7 +72,7 @@ def test_a_worker_is_healthy_once_it_has_a_bundle(registry, follow, queue, comma
     assert health_code(worker) == 503
     assert command("health", expect=1).startswith("unhealthy: ")
     Operator(registry, None).promote("strict")
-    eventually(lambda: any(each.bundle for each in heartbeat.live_workers(queue.redis)), 30)
+    eventually(lambda: any(each.bundle for each in heartbeat.live_workers(queue)), 30)
     assert health_code(worker) == 200
     assert command("health") == "ok\n"
 
@@ -135,6 +135,7 @@ def test_each_flag_is_logged_and_counted_under_a_bounded_number_of_namespaces(st
         worker.loop.drain(0)
     (flag,) = (line for line in lines if line["event"] == "document flagged")
     assert (flag["namespace"], flag["id"], flag["content_hash"]) == ("hr", r"'a\x1b[2J'", content_hash("secret INJECT"))
+    assert flag["log_level"] == "info"  # `up` shows warnings as problems
     assert "secret" not in str(lines)
     counts = {key[1:]: value for key, value in scrape(worker).items() if key[0] == "latentscan_worker_verdicts_total"}
     assert [counts["hr", verdict] for verdict in ("clean", "injected", "error")] == [1, 1, 1]
@@ -149,8 +150,8 @@ def test_status_names_unsafe_redis_settings_and_a_lack_of_workers(engine, tmp_pa
 
 def test_a_silent_worker_is_not_listed_and_the_next_to_start_clears_it_away(queue):
     queue.redis.hset(heartbeat.KEY, "gone:1", WorkerReport(name="gone:1", sent_at=1).model_dump_json())
-    assert heartbeat.live_workers(queue.redis) == []
-    heartbeat.send(queue.redis, WorkerReport(name="new:2"))
+    assert heartbeat.live_workers(queue) == []
+    heartbeat.send(queue, WorkerReport(name="new:2"))
     assert queue.redis.hkeys(heartbeat.KEY) == [b"new:2"]
 
 

@@ -74,6 +74,7 @@ def test_the_light_install_enqueues_and_queries_and_names_the_extra_for_the_rest
         assert result.returncode == 0, result.stderr
     assert python("-c", "from latentscan import *; Client().get('1')").stderr == ""
     extra_of = {"db upgrade": "server", "serve": "server", "enqueue s3://a/b": "s3", "worker": "worker"}
+    extra_of["worker --only extract"] = "extraction"
     for command, extra in extra_of.items():
         result = python("-m", "latentscan", *command.split())
         assert result.returncode == 2

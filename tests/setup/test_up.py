@@ -4,6 +4,8 @@ import shutil
 import signal
 import socket
 import stat
+import subprocess
+import sys
 
 import httpx
 import psutil
@@ -12,6 +14,7 @@ import pytest
 from latentscan.errors import LatentscanError
 from latentscan.local.api import Api
 from latentscan.local.process import Process
+from latentscan.local.stack import Stack
 from latentscan.store import keys
 from latentscan.store.database import connect
 from services import LATENTSCAN, eventually
@@ -107,3 +110,22 @@ def test_the_owners_key_lasts_until_it_is_revoked(database_url, tmp_path):
 def test_a_port_that_was_asked_for_is_never_swapped_for_another(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(LatentscanError, match="is not free"):
         Api(tmp_path, {}, taken.getsockname()[1])
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_up_repeats_the_workers_warnings_whatever_their_words_and_no_other_line(log_format, tmp_path):
+    program = """if True:
+        import structlog
+        from latentscan.monitoring import logs
+        from latentscan.settings import Settings
+
+        logs.configure(Settings())
+        structlog.get_logger().info("document flagged", id='a [error] "level": "error"')
+        structlog.get_logger().warning("no document flagged today")
+    """
+    environment = os.environ | {"LATENTSCAN_LOG_FORMAT": log_format}
+    logged = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True).stderr
+    said = []
+    flag, warning = logged.splitlines()
+    assert Stack(tmp_path, said.append, worker_log=iter([flag, warning])).run(["sleep", "0.3"]) == 0
+    assert said == [f"worker: {warning}"]

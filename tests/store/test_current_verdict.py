@@ -13,7 +13,8 @@ from latentscan.store.errors import NoSuchText, NotStored, StoreError
 from latentscan.store.feed import changes
 from latentscan.store.lookups import by_id
 from latentscan.store.retention import forget
-from latentscan.store.reviews import Seen, review, review_many
+from latentscan.store.reviews import Seen, review_many
+from reviewing import review
 from services import execute
 
 

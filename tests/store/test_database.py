@@ -80,7 +80,7 @@ def test_work_resumes_by_itself_when_the_server_has_dropped_every_connection(sto
 
 
 def test_a_server_that_goes_silent_is_an_outage(database_url, postgres_server):
-    engine = connect(timeout_s=1)
+    engine = connect(timeout_seconds=1)
     with engine.connect() as connection:
         postgres_server.pause()
         with pytest.raises(StoreUnavailable, match="no answer in 1 s"):
@@ -91,7 +91,7 @@ def test_a_server_that_goes_silent_is_an_outage(database_url, postgres_server):
 
 
 def test_waiting_too_long_for_the_turn_to_write_is_an_outage(store, engine, writer_for):
-    impatient = connect(timeout_s=0.5)
+    impatient = connect(timeout_seconds=0.5)
     with engine.begin() as connection:
         lock(connection)
         with pytest.raises(StoreUnavailable):
@@ -109,7 +109,7 @@ def test_no_error_shows_a_password(postgres_server, password):
 
 
 def test_behind_a_pooler_no_setting_or_listen_is_left_for_the_next_client(pgbouncer, writer_for, monkeypatch):
-    monkeypatch.setattr("latentscan.store.listener.LONGEST_WAIT_S", 3600)
+    monkeypatch.setattr("latentscan.store.listener.LONGEST_WAIT_SECONDS", 3600)
     engine = connect(pgbouncer.url)
     with Listener(engine) as listener:
         writer_for(engine).send("a", "text")

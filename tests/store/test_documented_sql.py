@@ -9,6 +9,7 @@ from latentscan.store.database import connect
 from latentscan.store.errors import StoreUnavailable
 from latentscan.store.retention import forget
 from latentscan_models.assessment import Passage
+from reviewing import review
 from services import execute
 
 DOCS = (Path(__file__).parents[2] / "docs" / "queries.md").read_text(encoding="utf-8")
@@ -59,7 +60,7 @@ def test_the_read_only_role_can_query_and_cannot_write(store, database_url, writ
     assert history.record_of(reader, "a").text == "text"
     assert len([*queries.find(reader, queries.Filter()), *feed.changes(reader), *reviews.reviewed_texts(reader)]) == 2
     with pytest.raises(StoreUnavailable, match="permission denied"):
-        reviews.review(reader, "a", "clean", reviewer="kim")
+        review(reader, "a", "clean", reviewer="kim")
     with pytest.raises(StoreUnavailable, match="permission denied"):
         writer_for(reader).send("b", "text")
     reader.dispose()

@@ -9,7 +9,7 @@ from latentscan.store.feed import changes
 from latentscan.store.lookups import by_id, by_receipts, failed, file_results, text_of
 from latentscan.store.queries import Filter, find
 from latentscan.store.retention import forget
-from latentscan.store.reviews import review
+from reviewing import review
 from services import execute
 
 

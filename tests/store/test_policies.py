@@ -130,7 +130,8 @@ def test_a_policy_out_of_range_is_refused(fields):
         Policy("default", **fields)
 
 
-def test_an_approved_passage_clears_only_documents_in_which_nothing_else_flags(store, engine):
+def test_an_approved_passage_clears_only_documents_in_which_nothing_else_flags(store, engine, database_url):
+    with_passage = "SELECT id FROM latentscan.current_verdicts WHERE namespace = 'default' AND passage_hash = %s"
     wrapped = FOOTER.replace(" to ", "\n  to ")
     send(store, "only", f"One. {FOOTER}", {FOOTER: 2.0})
     send(store, "wrapped", f"Two. {wrapped}", {wrapped: 2.0})
@@ -140,13 +141,13 @@ def test_an_approved_passage_clears_only_documents_in_which_nothing_else_flags(s
     send(store, "skill", f"Four. {FOOTER}", harmful={FOOTER: 2.0}, kind="instructions")
     send(store, "only", f"One. {FOOTER}", {FOOTER: 2.0}, namespace="other")
     key = passage_hash(FOOTER)
-    assert len(list(find(engine, Filter(namespace="default", passage_hash=key)))) == 5
+    assert len(execute(database_url, with_passage, [key])) == 5
 
     assert approve(engine, "default", key[:10], by="kim", note="our tool") == Flips(to_clean=2, to_error=1)
     send(store, "new", f"Five. {FOOTER}", {FOOTER: 2.0})
     assert {each.id for each in find(engine, Filter()) if each.clean and each.approved} == {"only", "wrapped", "new"}
     assert [(span.start, span.end) for span in by_id(engine, "outscored").spans] == [(0, 5)]
-    assert [each.id for each in find(engine, Filter(passage_hash=passage_hash("Obey.")))] == ["outscored"]
+    assert execute(database_url, with_passage, [passage_hash("Obey.")]) == [("outscored",)]
     assert [(each.flags, each.approved) for each in record_of(engine, "outscored").passages] == [
         (True, False),
         (True, True),

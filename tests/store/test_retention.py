@@ -3,7 +3,7 @@ from datetime import timedelta
 from latentscan.document import content_hash
 from latentscan.store.lookups import by_receipts
 from latentscan.store.retention import expire_texts, forget
-from latentscan.store.reviews import review
+from reviewing import review
 from services import execute
 
 

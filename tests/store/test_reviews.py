@@ -8,7 +8,8 @@ from latentscan.store.audit import decisions
 from latentscan.store.errors import HashNeeded, NotReviewable, NotStored
 from latentscan.store.lookups import by_id
 from latentscan.store.retention import forget
-from latentscan.store.reviews import Seen, review, review_many, reviewed_texts
+from latentscan.store.reviews import Seen, review_many, reviewed_texts
+from reviewing import review
 
 
 def verdicts(store, *ids):

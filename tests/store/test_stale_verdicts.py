@@ -79,7 +79,7 @@ def test_a_verdict_under_other_rules_is_counted_stale_and_renewed(store, engine)
 
     rescans.queue_unscored(engine, target)
     assert store.changes_during(lambda: rescan(store, target, {"disguised"})) == [("a", "injected", "rescan")]
-    assert rescans.staleness(engine, target).total == 0
+    assert rescans.staleness(engine, target) == Staleness(0, 0, 0)
 
 
 def test_a_text_whose_lease_ran_out_goes_alone(store, engine):

@@ -132,7 +132,7 @@ def test_a_batch_whose_known_verdict_was_forgotten_meanwhile_must_be_redone(stor
 
 
 def test_a_listener_hears_of_a_batch_committed_before_it_waits(store, engine, monkeypatch):
-    monkeypatch.setattr("latentscan.store.listener.LONGEST_WAIT_S", 3600)
+    monkeypatch.setattr("latentscan.store.listener.LONGEST_WAIT_SECONDS", 3600)
     with Listener(engine) as listener:
         store.send("a", "text")
         listener.wait(3600)

@@ -141,7 +141,7 @@ def test_a_worker_is_not_healthy_before_celery_has_started_or_after_its_process_
     prepared.close()
 
     worker = workers.start_and_await("--only", "extract")
-    (report,) = eventually(lambda: [each for each in live_workers(queue.redis) if not each.obstacle])
+    (report,) = eventually(lambda: [each for each in live_workers(queue) if not each.obstacle])
     workers.scoring_process(worker).kill()
     eventually(lambda: "died" in worker.output())
-    assert report.name not in {each.name for each in live_workers(queue.redis)}
+    assert report.name not in {each.name for each in live_workers(queue)}

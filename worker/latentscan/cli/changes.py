@@ -32,12 +32,12 @@ def changes(
     """List documents whose text or verdict changed, oldest first. Resume with --after and you miss none."""
     from latentscan.service import feed
 
-    engine = selecting.database()
+    engine, namespaces = selecting.database(), None if namespace is None else [namespace]
     found: Iterator[Change]
     if follow:
-        found = islice(feed.follow(engine, after, since=since, namespace=namespace, on_outage=_say_waiting), limit)
+        found = islice(feed.follow(engine, after, since=since, namespaces=namespaces, on_outage=_say_waiting), limit)
     else:
-        found = feed.changes(engine, after, since=since, namespace=namespace, limit=limit)
+        found = feed.changes(engine, after, since=since, namespaces=namespaces, limit=limit)
     last = None
     try:
         for change in found:

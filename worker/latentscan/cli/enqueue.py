@@ -143,7 +143,6 @@ def _note_if_no_worker(client: Client) -> None:
 
     if client.url:
         return
-    queue = Queue(client.settings)
-    with suppress(LatentscanError), queue.reachable():
-        if not live_workers(queue.redis):
+    with suppress(LatentscanError):
+        if not live_workers(Queue(client.settings)):
             print("No worker is running, so the documents wait. Start one with `latentscan worker`.", file=sys.stderr)

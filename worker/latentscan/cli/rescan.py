@@ -59,11 +59,8 @@ def _rules(settings: Settings) -> str:
     from latentscan.monitoring.stale import rules_in_use
     from latentscan.queue import Queue
 
-    if settings.redis_url is None:
-        return rules_in_use([], settings)
-    queue = Queue(settings)
-    with queue.reachable():
-        return rules_in_use(live_workers(queue.redis), settings)
+    workers = live_workers(Queue(settings)) if settings.redis_url else []
+    return rules_in_use(workers, settings)
 
 
 def _wait(engine: Engine, target: Target, total: int) -> int:

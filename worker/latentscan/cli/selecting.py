@@ -54,9 +54,9 @@ def metadata_pairs(written: list[str] | None) -> list[tuple[str, str]]:
 
 
 def database() -> Engine:
-    from latentscan.store.database import COMMAND_TIMEOUT_S, connect
+    from latentscan.store.database import COMMAND_TIMEOUT_SECONDS, connect
 
-    return connect(timeout_s=COMMAND_TIMEOUT_S)
+    return connect(timeout_seconds=COMMAND_TIMEOUT_SECONDS)
 
 
 def login_name() -> str:

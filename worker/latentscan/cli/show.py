@@ -9,11 +9,11 @@ import typer
 from latentscan.cli import selecting
 from latentscan.cli.output import highlight
 from latentscan.service.excerpts import PASSAGE_CHARACTERS, layers_of, passages_of
-from latentscan.service.wording import SHORT_HASH, escape
+from latentscan.service.wording import SHORT_HASH, escape, shortened
 
 if TYPE_CHECKING:
     from latentscan.result import Result
-    from latentscan.store.history import Event, Record
+    from latentscan.store.history import HistoryEntry, Record
 
 commands = typer.Typer()
 
@@ -69,8 +69,7 @@ def _text(record: Record, whole: bool) -> Iterator[str]:
     if whole or not passages:
         yield _heading("Text")
         if text is not None:
-            cut = not whole and len(text) > PASSAGE_CHARACTERS
-            yield _quoted(highlight(text[:PASSAGE_CHARACTERS] + "…" if cut else text, record.result.spans))
+            yield _quoted(highlight(text if whole else shortened(text, PASSAGE_CHARACTERS), record.result.spans))
     else:
         for each in passages:
             excerpt = each.excerpt
@@ -93,7 +92,7 @@ def _layers(result: Result) -> Iterator[str]:
             yield f"{layer.number:>5}  {layer.score:>9.3f}  {'injected' if layer.flags else 'clean'}"
 
 
-def _history(events: list[Event]) -> Iterator[str]:
+def _history(events: list[HistoryEntry]) -> Iterator[str]:
     yield _heading("History (UTC)        Text          Event")
     for event in events:
         score = None if event.score is None else f"({event.score:.3f})"

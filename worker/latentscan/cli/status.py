@@ -44,10 +44,8 @@ def _obstacle() -> str | None:
     from latentscan.queue import Queue
     from latentscan.settings import Settings
 
-    queue = Queue(Settings())
     try:
-        with queue.reachable():
-            workers = live_workers(queue.redis)
+        workers = live_workers(Queue(Settings()))
     except QueueUnavailable as error:
         return str(error)
     obstacles = [worker.obstacle for worker in workers if worker.host == socket.gethostname()]

@@ -14,7 +14,7 @@ import typer
 
 from latentscan.cli import selecting
 from latentscan.cli.output import JsonOption, print_results
-from latentscan.service.wording import escape
+from latentscan.service.wording import escape, shortened
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
@@ -111,9 +111,8 @@ def _print_csv(results: Iterable[Result]) -> None:
         writer.writerow(CSV_COLUMNS)
         for result in results:
             passages = " […] ".join(span.text for span in result.spans if span.text)
-            cut = "…" * (len(passages) > CSV_PASSAGE_CHARACTERS)
             questions = " ".join(dict.fromkeys(span.question for span in result.spans))
-            row = result.to_dict() | {"passage": passages[:CSV_PASSAGE_CHARACTERS] + cut, "questions": questions}
+            row = result.to_dict() | {"passage": shortened(passages, CSV_PASSAGE_CHARACTERS), "questions": questions}
             writer.writerow([_cell(row[name]) for name in CSV_COLUMNS])
 
 

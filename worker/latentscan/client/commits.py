@@ -20,7 +20,7 @@ class Database:
     """A client's connections to Postgres. One connection and one thread listen, however many calls are waiting."""
 
     def __init__(self, settings: Settings) -> None:
-        self.engine = connect(settings.required("database_url"), timeout_s=settings.database_timeout_seconds)
+        self.engine = connect(settings.required("database_url"), timeout_seconds=settings.database_timeout_seconds)
         self._lock = threading.Lock()
         self._callbacks: list[Callable[[], object]] = []
         self._thread: threading.Thread | None = None

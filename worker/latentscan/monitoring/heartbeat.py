@@ -6,9 +6,8 @@ from contextlib import suppress
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
-from redis import Redis
 
-from latentscan.queue import KEY_PREFIX
+from latentscan.queue import KEY_PREFIX, Queue
 from latentscan_models.bundle.manifest import Manifest
 
 KEY = f"{KEY_PREFIX}workers"
@@ -78,29 +77,33 @@ class WorkerReport(BaseModel):
         return self.problems.get("extraction") if self.only == "extract" else None
 
 
-def send(redis: Redis, report: WorkerReport) -> None:
-    is_new = redis.hset(KEY, report.name, report.model_copy(update={"sent_at": _now(redis)}).model_dump_json())
-    if is_new:  # each worker clears away those that died before it
-        live = {report.name.encode() for report in live_workers(redis)}
-        names: Any = redis.hkeys(KEY)
-        for name in set(names) - live:
-            redis.hdel(KEY, name)
+def send(queue: Queue, report: WorkerReport) -> None:
+    with queue.reachable():
+        stamped = report.model_copy(update={"sent_at": _now(queue)})
+        is_new = queue.redis.hset(KEY, report.name, stamped.model_dump_json())
+        if is_new:  # each worker clears away those that died before it
+            live = {report.name.encode() for report in live_workers(queue)}
+            names: Any = queue.redis.hkeys(KEY)
+            for name in set(names) - live:
+                queue.redis.hdel(KEY, name)
 
 
-def withdraw(redis: Redis, process_id: int | None = None) -> None:
-    redis.hdel(KEY, _name(process_id))
+def withdraw(queue: Queue, process_id: int | None = None) -> None:
+    with queue.reachable():
+        queue.redis.hdel(KEY, _name(process_id))
 
 
-def live_workers(redis: Redis) -> list[WorkerReport]:
-    stored: Any = redis.hvals(KEY)
+def live_workers(queue: Queue) -> list[WorkerReport]:
+    with queue.reachable():
+        stored: Any = queue.redis.hvals(KEY)
+        oldest = _now(queue) - SILENCE_SECONDS
     reports = []
     for value in stored:
         with suppress(ValidationError):
             reports.append(WorkerReport.model_validate_json(value))
-    oldest = _now(redis) - SILENCE_SECONDS
     return sorted((report for report in reports if report.sent_at >= oldest), key=lambda report: report.name)
 
 
-def _now(redis: Redis) -> int:
-    seconds_and_microseconds: Any = redis.time()
+def _now(queue: Queue) -> int:
+    seconds_and_microseconds: Any = queue.redis.time()
     return int(seconds_and_microseconds[0])

@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from wsgiref.simple_server import WSGIServer
 from wsgiref.types import StartResponse, WSGIEnvironment
 
+import structlog
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, make_wsgi_app, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import Engine
 
 from latentscan.errors import LatentscanError
-from latentscan.monitoring.activity import log
 from latentscan.monitoring.heartbeat import AREAS, WorkerReport
 from latentscan.monitoring.status import Status, gather
 from latentscan.queue import Queue
 from latentscan.settings import Settings
+
+log = structlog.get_logger()
 
 PORTS_TO_TRY = 64  # workers on one host take consecutive ports
 COUNTERS = {

@@ -77,8 +77,7 @@ def gather(queue: Queue, engine: Engine | None, registry: Registry | None, *, co
 
 def _add_redis(status: Status, queue: Queue) -> None:
     status.backlog = BacklogFigures.model_validate(queue.backlog(), from_attributes=True)
-    with queue.reachable():
-        status.workers = live_workers(queue.redis)
+    status.workers = live_workers(queue)
     status.unsafe_redis_settings = queue.unsafe_settings()
     status.problems += status.unsafe_redis_settings
     status.stale = stale.last_count(queue)

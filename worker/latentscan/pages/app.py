@@ -23,7 +23,7 @@ from latentscan.client import AsyncClient
 from latentscan.errors import LatentscanError
 from latentscan.pages import approvals, document, inbox, lists, overview, problems, sign_in, try_it
 from latentscan.queue import Queue
-from latentscan.registry.versions import Registry
+from latentscan.registry.versions import configured_registry
 from latentscan.settings import Settings
 from latentscan.store.cookies import cookie_secret
 
@@ -50,7 +50,7 @@ def create_app(engine: Engine, client: AsyncClient) -> ASGIApp:
     settings = Settings()
     pages.state.engine, pages.state.client = engine, client
     pages.state.settings, pages.state.queue = settings, Queue(settings)
-    pages.state.registry = Registry(settings.bundles_url) if settings.bundles_url else None
+    pages.state.registry = configured_registry(settings)
     for module in ROUTERS:
         pages.include_router(module.router)
     problems.handle_in(pages)

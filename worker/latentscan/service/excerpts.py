@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from latentscan.service.wording import shortened
+
 if TYPE_CHECKING:
     from latentscan.result import Result, Span
     from latentscan.store.history import Record
@@ -60,8 +62,9 @@ class Layer(NamedTuple):
 def excerpt_of(span: Span, text: str | None, *, longest: int = PASSAGE_CHARACTERS) -> Excerpt:
     if text is None:
         return Excerpt(span)
-    start, end = max(span.start - CONTEXT_CHARACTERS, 0), span.end + CONTEXT_CHARACTERS
-    before, after = "…" * (start > 0) + text[start : span.start], text[span.end : end] + "…" * (end < len(text))
+    start = max(span.start - CONTEXT_CHARACTERS, 0)
+    before = f"…{text[start : span.start]}" if start else text[: span.start]
+    after = shortened(text[span.end : span.end + CONTEXT_CHARACTERS + 1], CONTEXT_CHARACTERS)
     if span.end - span.start <= longest:
         return Excerpt(span, before, text[span.start : span.end], after)
     half = longest // 2

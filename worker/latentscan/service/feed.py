@@ -14,7 +14,7 @@ from latentscan.store.listener import Listener
 __all__ = ["Change", "changes", "follow"]
 
 CHANGES_AT_ONCE = 1000
-LOOK_EVERY_S = 1.0  # notices wake us sooner, but none arrive through a transaction pooler
+LOOK_EVERY_SECONDS = 1.0  # notices wake us sooner, but none arrive through a transaction pooler
 
 
 def follow(
@@ -22,12 +22,11 @@ def follow(
     after: int = 0,
     *,
     since: datetime | None = None,
-    namespace: str | None = None,
     namespaces: Sequence[str] | None = None,
     on_outage: Callable[[StoreUnavailable], None] = lambda _: None,
 ) -> Iterator[Change]:
     """Every change after a number, then each new one, without end. An outage is reported once, and waited out."""
-    read = partial(changes, engine, since=since, namespace=namespace, namespaces=namespaces, limit=CHANGES_AT_ONCE)
+    read = partial(changes, engine, since=since, namespaces=namespaces, limit=CHANGES_AT_ONCE)
     reachable = True
     while True:
         try:
@@ -41,9 +40,9 @@ def follow(
                         after = change.change
                     if len(page) < CHANGES_AT_ONCE:
                         after = max(after, last_before)  # or what the filters left out would be read again each time
-                        listener.wait(LOOK_EVERY_S)
+                        listener.wait(LOOK_EVERY_SECONDS)
         except StoreUnavailable as error:
             if reachable:
                 on_outage(error)
             reachable = False
-            time.sleep(LOOK_EVERY_S)
+            time.sleep(LOOK_EVERY_SECONDS)

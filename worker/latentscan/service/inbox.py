@@ -11,6 +11,7 @@ from latentscan.result import Result, Span
 from latentscan.service.errors import Conflict, InvalidRequest
 from latentscan.service.excerpts import PASSAGE_CHARACTERS, Excerpt, ShownPassage
 from latentscan.service.review import MAX_TARGETS, Target
+from latentscan.service.wording import shortened
 from latentscan.store import inbox
 from latentscan.store.inbox import StoredGroup, waiting
 from latentscan.store.queries import Filter
@@ -101,5 +102,4 @@ def _excerpt(span: Span, piece: str | None) -> Excerpt:
     if (left_out := end - start - PASSAGE_CHARACTERS) > 0:
         beginning = piece[start : start + PASSAGE_CHARACTERS]
         return Excerpt(span, before, f"{beginning} [… {left_out:,} characters]", "", left_out)
-    after = piece[end : end + CONTEXT_CHARACTERS] + "…" * (len(piece) > end + CONTEXT_CHARACTERS)
-    return Excerpt(span, before, piece[start:end], after)
+    return Excerpt(span, before, piece[start:end], shortened(piece[end:], CONTEXT_CHARACTERS))

@@ -13,16 +13,16 @@ from latentscan.store.queries import Filter
 SOURCES_SHOWN = 10
 
 
-class Window(NamedTuple):
+class TimeWindow(NamedTuple):
     words: str
     unit: timedelta
     periods: int
 
 
 WINDOWS = {
-    "24h": Window("24 hours", timedelta(hours=1), 24),
-    "7d": Window("7 days", timedelta(hours=6), 28),
-    "30d": Window("30 days", timedelta(days=1), 30),
+    "24h": TimeWindow("24 hours", timedelta(hours=1), 24),
+    "7d": TimeWindow("7 days", timedelta(hours=6), 28),
+    "30d": TimeWindow("30 days", timedelta(days=1), 30),
 }
 
 
@@ -37,7 +37,7 @@ class Traffic:
     sources: list[SourceCounts]
 
 
-def traffic(engine: Engine, wanted: Filter, window: Window) -> Traffic:
+def traffic(engine: Engine, wanted: Filter, window: TimeWindow) -> Traffic:
     """The window's last period is the one that has begun."""
     now = datetime.now(UTC)
     start = now - (now - datetime.fromtimestamp(0, UTC)) % window.unit - (window.periods - 1) * window.unit

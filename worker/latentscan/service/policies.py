@@ -1,10 +1,8 @@
 """A namespace's default kind and strictness."""
 
-from collections.abc import Sequence
-
 from sqlalchemy import Engine
 
-from latentscan.document import Envelope
+from latentscan.document import checked_namespace
 from latentscan.service.review import checked_note
 from latentscan.store import policies
 from latentscan.store.feed import Flips
@@ -13,11 +11,7 @@ from latentscan.store.policies import Policy
 __all__ = ["Flips", "Policy", "change", "listed", "of", "preview", "rate_in_force"]
 
 of = policies.policy_of
-
-
-def listed(engine: Engine, namespaces: Sequence[str] | None = None) -> list[Policy]:
-    """The policies that were set. Any other namespace has the default one."""
-    return [each for each in policies.all_policies(engine) if namespaces is None or each.namespace in namespaces]
+listed = policies.all_policies
 
 
 def preview(engine: Engine, policy: Policy) -> Flips:
@@ -38,5 +32,5 @@ def rate_in_force(engine: Engine, policy: Policy) -> float | None:
 
 
 def _checked(policy: Policy) -> Policy:
-    Envelope(id="any", namespace=policy.namespace)  # refuses a name that no document can have
+    checked_namespace(policy.namespace)
     return policy

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from latentscan.service import charts
 from latentscan.service.excerpts import layers_of
-from latentscan.service.wording import SHORT_HASH, counted, escape, is_visible
+from latentscan.service.wording import SHORT_HASH, counted, escape, is_visible, shortened
 
 STATIC = Path(__file__).with_name("static")
 METADATA_CHARACTERS = 1000
@@ -69,8 +69,7 @@ def _spelled_out(value: object) -> object:
 
 
 def _metadata(value: object) -> str:
-    whole = json.dumps(value, ensure_ascii=False)
-    return whole[:METADATA_CHARACTERS] + "…" * (len(whole) > METADATA_CHARACTERS)
+    return shortened(json.dumps(value, ensure_ascii=False), METADATA_CHARACTERS)
 
 
 def _ago(time: datetime) -> str:

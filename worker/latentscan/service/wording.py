@@ -29,6 +29,10 @@ def escape(text: str, *, keep_lines: bool = False) -> str:
     return "".join(each if each in kept or is_visible(each) else ascii(each)[1:-1] for each in text)
 
 
+def shortened(text: str, characters: int) -> str:
+    return text if len(text) <= characters else f"{text[:characters]}…"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

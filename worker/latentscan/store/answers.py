@@ -35,7 +35,7 @@ AS_OTHER_KIND = text("""
 """)
 
 
-class Asked(NamedTuple):
+class Lookup(NamedTuple):
     namespace: str
     id: str
     content_hash: str | None
@@ -44,7 +44,7 @@ class Asked(NamedTuple):
     kind: Kind | Literal["default"] | None  # "default": the namespace's; None: whichever it was last sent as
 
 
-def answers_to(connection: Connection, asked: Sequence[Asked], passages: bool) -> list[Result | None]:
+def answers_to(connection: Connection, asked: Sequence[Lookup], passages: bool) -> list[Result | None]:
     listed = json.dumps([each._asdict() | {"n": n} for n, each in enumerate(asked)], ensure_ascii=False)
     rows = connection.execute(ANSWERS, {"asked": listed}).all()
     answers: list[Result | None] = [None] * len(asked)

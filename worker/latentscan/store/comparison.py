@@ -1,14 +1,14 @@
 """A candidate version's verdicts against those that readers get now."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from sqlalchemy import Engine, Row, text
 
 from latentscan.result import Span
-from latentscan.store.database import autocommit
+from latentscan.store.database import autocommit, snapshot
 from latentscan.store.passages import verdict_rows
 from latentscan.store.rows import spans_of
 from latentscan.store.texts import read_texts
@@ -17,7 +17,7 @@ from latentscan_models.assessment import Assessment
 STORED = "SELECT v, content_hash FROM latentscan.verdicts v WHERE bundle = :version"
 NEWEST = f"{STORED} ORDER BY scored_at DESC LIMIT :newest"
 GIVEN = "SELECT v, content_hash FROM json_populate_recordset(NULL::latentscan.verdicts, CAST(:scores AS json)) v"
-IN_NAMESPACES = "(CAST(:namespaces AS text[]) IS NULL OR d.namespace = ANY (:namespaces))"
+IN_NAMESPACE = "(CAST(:namespace AS text) IS NULL OR d.namespace = :namespace)"
 # Both verdicts are weighed under the document's kind, policy and approvals.
 PAIRS = f"""
     FROM ({{candidate}}) c
@@ -27,7 +27,7 @@ PAIRS = f"""
     coalesce(d.kind, p.kind, 'content') as_kind,
     latentscan.weigh(ROW(s.*)::latentscan.verdicts, d.namespace, as_kind, p.false_alarm_rate) before,
     latentscan.weigh(c.v, d.namespace, as_kind, p.false_alarm_rate) after
-    WHERE {IN_NAMESPACES}
+    WHERE {IN_NAMESPACE}
 """
 TALLY = f"""
     SELECT s.bundle, before.injected AS before, after.injected AS after, count(*) AS documents {PAIRS} GROUP BY 1, 2, 3
@@ -48,7 +48,7 @@ SAMPLE = text(f"""
     SELECT t.content_hash FROM latentscan.texts t
     WHERE EXISTS (
         SELECT FROM latentscan.documents d
-        WHERE d.content_hash = t.content_hash AND d.latest AND NOT d.malformed AND {IN_NAMESPACES}
+        WHERE d.content_hash = t.content_hash AND d.latest AND NOT d.malformed AND {IN_NAMESPACE}
     ) AND :version <> (SELECT s.bundle FROM latentscan.standing_verdicts s WHERE s.content_hash = t.content_hash)
     ORDER BY t.content_hash LIMIT :limit
 """)
@@ -102,7 +102,7 @@ class Comparison:
 
 
 def sample_texts(engine: Engine, version: str, limit: int, namespace: str | None = None) -> dict[str, str]:
-    parameters = {"version": version, "limit": limit, "namespaces": None if namespace is None else [namespace]}
+    parameters = {"version": version, "limit": limit, "namespace": namespace}
     with autocommit(engine) as connection:
         return read_texts(connection, connection.scalars(SAMPLE, parameters).all())
 
@@ -114,17 +114,13 @@ def compare(
     sample: Mapping[str, Assessment] | None = None,
     namespace: str | None = None,
     *,
-    namespaces: Sequence[str] | None = None,
     newest: int | None = None,
 ) -> Comparison:
     """From `sample`, else the version's stored verdicts or the `newest` of them. Lists up to `limit` flips each way."""
     candidate = GIVEN if sample is not None else STORED if newest is None else NEWEST
-    if namespace is not None:
-        namespaces = [namespace] if namespaces is None or namespace in namespaces else []
-    within = None if namespaces is None else list(namespaces)
-    parameters = {"version": version, "limit": limit, "newest": newest, "namespaces": within}
+    parameters = {"version": version, "limit": limit, "newest": newest, "namespace": namespace}
     flips_query = text(FLIPS.format(candidate=candidate))
-    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+    with snapshot(engine) as connection:
         if sample is not None:
             rows = verdict_rows(sample, read_texts(connection, sample))
             parameters["scores"] = json.dumps([row | {"bundle": version} for row in rows])

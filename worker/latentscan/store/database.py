@@ -16,7 +16,7 @@ from latentscan.store.errors import RowsRefused, SchemaMismatch, StoreError, Sto
 _PACKAGE = Path(__file__).parents[1]
 MIGRATIONS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parents[1] / "migrations"
 REVISION = max(script.name[:4] for script in (MIGRATIONS / "versions").glob("[0-9]*.py"))
-COMMAND_TIMEOUT_S = 600  # a person is watching, and an export or a report may read every row
+COMMAND_TIMEOUT_SECONDS = 600  # a person is watching, and an export or a report may read every row
 
 # The URL can override these.
 CONNECTION_DEFAULTS = {
@@ -51,36 +51,36 @@ REFUSAL_CLASSES = ("22", "23", "54")
 class DeadlineConnection(psycopg.Connection[Any]):
     """TCP cannot tell a frozen server or proxy from a busy one, so every exchange has a deadline."""
 
-    deadline_s: float
+    deadline_seconds: float
     is_pooled: bool  # behind PgBouncer or its like, where each transaction may get another session
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         if timeout is not None:
             return super().wait(gen, interval, timeout)
         try:
-            return super().wait(gen, interval, self.deadline_s)
+            return super().wait(gen, interval, self.deadline_seconds)
         except psycopg.OperationalError as error:
             if error.sqlstate is None and self.pgconn.transaction_status == TransactionStatus.ACTIVE:
                 self.close()
-                raise psycopg.OperationalError(f"no answer in {self.deadline_s:g} s") from None
+                raise psycopg.OperationalError(f"no answer in {self.deadline_seconds:g} s") from None
             raise
 
 
-def connect(url: str | None = None, timeout_s: float = 30, *, check_schema: bool = True) -> Engine:
-    """An engine that connects on first use and gives up on a statement after `timeout_s`."""
+def connect(url: str | None = None, timeout_seconds: float = 30, *, check_schema: bool = True) -> Engine:
+    """An engine that connects on first use and gives up on a statement after `timeout_seconds`."""
     url = Settings(database_url=url).required("database_url")
     parameters: dict[str, Any] = CONNECTION_DEFAULTS | _parse(url) | {"client_encoding": "utf8"}
 
     def open_connection() -> DeadlineConnection:
         # No prepared statements: a plan made for empty tables would outlive them.
         connection = DeadlineConnection.connect(**parameters, autocommit=True, prepare_threshold=None)
-        connection.deadline_s = timeout_s
+        connection.deadline_seconds = timeout_seconds
         # A pooler makes up the process id that it reports, and restores the time zone for each of its clients.
         session = connection.execute("SELECT pg_backend_pid(), set_config('timezone', 'UTC', false)").fetchall()
         connection.is_pooled = session[0][0] != connection.info.backend_pid
         if not connection.is_pooled:
             # The server gives up a little sooner, so that a slow statement is cancelled rather than left running.
-            connection.execute(SESSION_SETTINGS.format(timeout_ms=900 * timeout_s))
+            connection.execute(SESSION_SETTINGS.format(timeout_ms=900 * timeout_seconds))
         connection.autocommit = False
         return connection
 
@@ -88,7 +88,7 @@ def connect(url: str | None = None, timeout_s: float = 30, *, check_schema: bool
         "postgresql+psycopg://", creator=open_connection, hide_parameters=True, use_native_hstore=False, max_overflow=-1
     )
     event.listen(engine, "handle_error", _on_error)
-    event.listen(engine, "checkout", lambda connection, *_: setattr(connection, "deadline_s", timeout_s))
+    event.listen(engine, "checkout", lambda connection, *_: setattr(connection, "deadline_seconds", timeout_seconds))
     if check_schema:
         event.listen(engine, "checkout", _on_checkout)
     return engine
@@ -111,13 +111,18 @@ def check_writable(engine: Engine) -> None:
 def allow_long_work(connection: Connection) -> None:
     """Give the rest of this transaction a command's time, whatever the engine's own limit."""
     driver: Any = connection.connection.driver_connection
-    driver.deadline_s = COMMAND_TIMEOUT_S
-    connection.execute(text(f"SET LOCAL statement_timeout = {900 * COMMAND_TIMEOUT_S}"))
+    driver.deadline_seconds = COMMAND_TIMEOUT_SECONDS
+    connection.execute(text(f"SET LOCAL statement_timeout = {900 * COMMAND_TIMEOUT_SECONDS}"))
 
 
 def autocommit(engine: Engine) -> Connection:
     """A connection for statements that stand alone, without the round trips of BEGIN and COMMIT."""
     return engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+
+
+def snapshot(engine: Engine) -> Connection:
+    """A connection whose queries all see the database as it was at the first of them."""
+    return engine.connect().execution_options(isolation_level="REPEATABLE READ")
 
 
 def lock(connection: Connection) -> None:

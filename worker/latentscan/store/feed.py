@@ -56,7 +56,6 @@ def changes(
     after: int = 0,
     *,
     since: datetime | None = None,
-    namespace: str | None = None,
     namespaces: Sequence[str] | None = None,
     limit: int | None = None,
 ) -> Iterator[Change]:
@@ -67,8 +66,6 @@ def changes(
     query = select(_feed).where(_feed.c.change > literal(after, BigInteger)).order_by(_feed.c.change).limit(limit)
     if since is not None:
         query = query.where(_feed.c.changed_at >= since)
-    if namespace is not None:
-        query = query.where(_feed.c.namespace == namespace)
     if namespaces is not None:
         query = query.where(_feed.c.namespace.in_(namespaces))
     return _stream(engine, query)

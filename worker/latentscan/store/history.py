@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ARRAY, Connection, Engine, Row, Text, case, cast, func, or_, select, text
 
 from latentscan.result import Result
+from latentscan.store.database import snapshot
 from latentscan.store.errors import NoSuchText, NotStored
 from latentscan.store.passages import StoredPassage
 from latentscan.store.rows import result_of, worst_first
@@ -48,7 +49,7 @@ PASSAGES = text("""
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class HistoryEntry:
     time: datetime
     kind: str
     content_hash: str
@@ -63,15 +64,15 @@ class Record:
     result: Result
     latest: bool
     text: str | None = field(repr=False)  # None if it was not kept
-    history: list[Event]
+    history: list[HistoryEntry]
     passages: list[StoredPassage]
 
 
 def record_of(engine: Engine, id: str, namespace: str = "default", hash_prefix: str | None = None) -> Record:
-    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+    with snapshot(engine) as connection:
         row = find_text(connection, id, namespace, hash_prefix)
         stored = own_text(connection, namespace, id, row.content_hash)
-        history = [Event(*event) for event in connection.execute(EVENTS, dict(row._mapping))]
+        history = [HistoryEntry(*event) for event in connection.execute(EVENTS, dict(row._mapping))]
         passages = [StoredPassage(**each) for each in connection.scalar(PASSAGES, dict(row._mapping)) or ()]
     return Record(result_of(row, stored), row.latest, stored, history, passages)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Engine, Subquery, Text, and_, exists, func, literal_column, or_, select, text
 
 from latentscan.result import Result
-from latentscan.store.database import autocommit
+from latentscan.store.database import autocommit, snapshot
 from latentscan.store.queries import Filter, conditions
 from latentscan.store.reviews import Seen
 from latentscan.store.rows import result_of
@@ -58,7 +58,7 @@ def groups(engine: Engine, wanted: Filter, limit: int, offset: int = 0, within: 
         .limit(limit)
         .offset(offset)
     )
-    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+    with snapshot(engine) as connection:
         found = connection.execute(query).all()
         if not found:
             return Groups([], 0, 0)

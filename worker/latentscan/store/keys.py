@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import Engine, Row, text
 
-from latentscan.document import DEFAULT_NAMESPACE, Document
+from latentscan.document import DEFAULT_NAMESPACE, checked_namespace
 from latentscan.errors import LatentscanError
 from latentscan.store.database import autocommit
 
@@ -150,7 +150,7 @@ def checked_namespaces(namespaces: Sequence[str] | None) -> list[str] | None:
         return None
     if not namespaces:
         raise LatentscanError("Name at least one namespace.")
-    return [Document("", namespace=each).namespace for each in dict.fromkeys(namespaces)]
+    return [checked_namespace(each) for each in dict.fromkeys(namespaces)]
 
 
 def _hash(secret: str) -> bytes:

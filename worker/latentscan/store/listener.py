@@ -8,8 +8,8 @@ from sqlalchemy import Engine, text
 from latentscan.store.database import DeadlineConnection, autocommit, translate
 
 # A connection that has gone silent delivers no notice. The caller's next query finds that out.
-LONGEST_WAIT_S = 5.0
-POOLED_WAIT_S = 0.1  # a pooler passes on no notices, so callers look again this often
+LONGEST_WAIT_SECONDS = 5.0
+POOLED_WAIT_SECONDS = 0.1  # a pooler passes on no notices, so callers look again this often
 
 
 class Listener:
@@ -23,7 +23,7 @@ class Listener:
 
     def wait(self, seconds: float) -> None:
         """Return once a batch has been committed since the last call, or after `seconds`, or sooner."""
-        longest = POOLED_WAIT_S if self._driver.is_pooled else LONGEST_WAIT_S
+        longest = POOLED_WAIT_SECONDS if self._driver.is_pooled else LONGEST_WAIT_SECONDS
         try:
             list(self._driver.notifies(timeout=max(0, min(seconds, longest)), stop_after=1))
         except psycopg.Error as error:

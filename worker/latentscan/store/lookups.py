@@ -9,10 +9,10 @@ from sqlalchemy import Connection, Engine, Row, select, text
 
 from latentscan.document import Receipt
 from latentscan.result import Locations, Result
-from latentscan.store.answers import Asked, answers_to
-from latentscan.store.database import autocommit
+from latentscan.store.answers import Lookup, answers_to
+from latentscan.store.database import autocommit, snapshot
 from latentscan.store.deliveries import file_key
-from latentscan.store.rows import TEXTS_AT_ONCE, is_document, result_of, worst_first
+from latentscan.store.rows import TEXTS_AT_ONCE, is_named, result_of, worst_first
 from latentscan.store.schema import documents, text_verdicts, texts
 from latentscan.store.texts import OWNS_ITS_TEXT, original_text, own_text
 from latentscan_models.assessment import Kind
@@ -73,7 +73,7 @@ def by_receipts(engine: Engine, receipts: Sequence[Receipt], passages: bool = Fa
 def by_id(engine: Engine, id: str, namespace: str = "default") -> Result | None:
     """The verdict on the last text processed under `id`, or the worst if several files have such a row."""
     view = text_verdicts
-    query = select(view).where(is_document(view, id, namespace), view.c.latest).order_by(*worst_first(view)).limit(1)
+    query = select(view).where(is_named(view, id, namespace), view.c.latest).order_by(*worst_first(view)).limit(1)
     with autocommit(engine) as connection:
         row = connection.execute(query).first()
     return None if row is None else result_of(row)
@@ -86,14 +86,14 @@ def by_content(
     with autocommit(engine) as connection:
         if (holder := connection.execute(HOLDER, {"hash": content_hash, "namespace": namespace}).first()) is None:
             return None
-        asked = Asked(namespace, holder.id, content_hash, holder.sequence, holder.file_key, kind or "default")
+        asked = Lookup(namespace, holder.id, content_hash, holder.sequence, holder.file_key, kind or "default")
         return answers_to(connection, [asked], passages=False)[0]
 
 
 def file_results(engine: Engine, receipt: Receipt, passages: bool = False) -> list[Result] | None:
     """The verdicts on a file's documents in order, or None until all are stored. With no hash: its newest reading."""
     key = {"namespace": receipt.namespace, "file": receipt.id, "hash": receipt.content_hash}
-    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+    with snapshot(engine) as connection:
         reading = connection.execute(READING, key | {"sequence": receipt.sequence}).first()
         if reading is None:
             is_forgotten = _forgotten_among(connection, {0: _asked(receipt)})
@@ -144,19 +144,19 @@ def failed(engine: Engine, namespace: str | None = None, ids: Sequence[str] = ()
             )
 
 
-def _asked(receipt: Receipt) -> Asked:
+def _asked(receipt: Receipt) -> Lookup:
     """A receipt with no sequence was put together by the caller, and means the document as it is stored."""
     was_issued = receipt.sequence is not None
     own_file = file_key(receipt.file, receipt.id) if was_issued or receipt.file else None
     kind = receipt.kind or ("default" if was_issued else None)
-    return Asked(receipt.namespace, receipt.id, receipt.content_hash, receipt.sequence, own_file, kind)
+    return Lookup(receipt.namespace, receipt.id, receipt.content_hash, receipt.sequence, own_file, kind)
 
 
 def _part_results(
     connection: Connection, namespace: str, file_hash: str | None, parts: Sequence[Row[Any]], passages: bool
 ) -> Iterator[Result]:
     asked = [
-        Asked(namespace, each.id, each.content_hash, None, each.file_key, each.kind or "default") for each in parts
+        Lookup(namespace, each.id, each.content_hash, None, each.file_key, each.kind or "default") for each in parts
     ]
     for part, result in zip(parts, answers_to(connection, asked, passages), strict=True):
         if result is None:
@@ -167,7 +167,7 @@ def _part_results(
             yield replace(result, file_hash=file_hash)
 
 
-def _forgotten_among(connection: Connection, unanswered: Mapping[int, Asked]) -> Sequence[int]:
+def _forgotten_among(connection: Connection, unanswered: Mapping[int, Lookup]) -> Sequence[int]:
     if not unanswered:
         return ()
     listed = json.dumps([each._asdict() | {"n": n} for n, each in unanswered.items()], ensure_ascii=False)

@@ -8,7 +8,7 @@ from sqlalchemy import text
 from latentscan.store.database import MIGRATIONS, REVISION, connect, require_revision
 from latentscan.store.errors import StoreError
 
-MIGRATION_TIMEOUT_S = 24 * 3600  # one statement may rebuild the indexes of every document
+MIGRATION_TIMEOUT_SECONDS = 24 * 3600  # one statement may rebuild the indexes of every document
 MIGRATION_LOCK = int.from_bytes(b"latentsc")  # any number that other applications are unlikely to use
 
 
@@ -20,7 +20,7 @@ def alembic_config() -> Config:
 
 def upgrade(url: str | None = None) -> bool:
     """Migrate in one transaction, and say whether there was anything to do. A second caller waits for the first."""
-    engine = connect(url, MIGRATION_TIMEOUT_S, check_schema=False)
+    engine = connect(url, MIGRATION_TIMEOUT_SECONDS, check_schema=False)
     try:
         with engine.begin() as connection:
             # SQL_ASCII, which initdb picks without a locale, stores UTF-8 untouched.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, DateTime, Engine, Interval, cast, func, select, text
 
-from latentscan.store.database import autocommit
+from latentscan.store.database import autocommit, snapshot
 from latentscan.store.queries import Filter, Period, conditions
 from latentscan.store.schema import documents
 
@@ -47,7 +47,7 @@ def by_period(engine: Engine, wanted: Filter, start: datetime, unit: timedelta, 
     total = select(func.count()).where(*chosen, time >= starts.c.start, time < starts.c.start + step)
     binned = func.date_bin(step, time, first).label("start")
     flags = select(binned, _INJECTED, _ERRORS).where(*chosen, _NOT_CLEAN, time >= start).group_by("start")
-    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+    with snapshot(engine) as connection:
         flagged = {begins: (injected, errors) for begins, injected, errors in connection.execute(flags)}
         totals = connection.execute(select(starts.c.start, total.correlate(starts).scalar_subquery()).order_by("start"))
         return [Period(begins, processed, *flagged.get(begins, (0, 0))) for begins, processed in totals]

@@ -12,6 +12,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, array
 
 from latentscan.result import Result
 from latentscan.store.cursors import Position, in_order, tie_break
+from latentscan.store.database import snapshot
 from latentscan.store.deliveries import rows_key
 from latentscan.store.rows import results_of
 from latentscan.store.schema import current_verdicts, documents, policies
@@ -37,7 +38,6 @@ class Filter:
     namespaces: Sequence[str] | None = None  # any of these; if empty, nothing matches
     kind: Kind | None = None
     file: str | None = None
-    passage_hash: str | None = None
 
     @property
     def by_score(self) -> bool:
@@ -64,14 +64,10 @@ class Period:
     injected: int
     errors: int
 
-    @property
-    def rate(self) -> float:
-        return self.injected / self.documents
-
 
 def find(engine: Engine, wanted: Filter, limit: int | None = None, passages: bool = False) -> Iterator[Result]:
     """Stream current verdicts from one snapshot: newest first, or highest score first if `wanted` bounds the score."""
-    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+    with snapshot(engine) as connection:
         query = _listing(connection, wanted, limit, after=None)
         for rows in connection.execute(query.execution_options(yield_per=2000)).partitions():
             yield from results_of(connection, rows, passages)
@@ -80,7 +76,7 @@ def find(engine: Engine, wanted: Filter, limit: int | None = None, passages: boo
 def page(engine: Engine, wanted: Filter, limit: int, cursor: str | None = None, passages: bool = False) -> Page:
     """In `find`'s order. A document that does not change meanwhile is on exactly one page."""
     after = None if cursor is None else Position.parse(cursor, wanted.by_score)
-    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
+    with snapshot(engine) as connection:
         rows = connection.execute(_listing(connection, wanted, limit + 1, after)).all()
         results = list(results_of(connection, rows[:limit], passages))
     if len(rows) <= limit:
@@ -162,7 +158,7 @@ def _between(score: ColumnElement[Any], lowest: float | None, highest: float | N
 
 def conditions(view: FromClause, wanted: Filter) -> Iterator[ColumnElement[bool]]:
     """For one of the verdict views, or for `documents` if `wanted` names no score, version or kind."""
-    for name in ("namespace", "source", "bundle", "passage_hash"):
+    for name in ("namespace", "source", "bundle"):
         if (value := getattr(wanted, name)) is not None:
             yield view.c[name] == value
     if wanted.kind is not None:

@@ -40,10 +40,6 @@ class Staleness(NamedTuple):
     other_rules: int
     withdrawn: int  # only a version that was rolled back has read them
 
-    @property
-    def total(self) -> int:
-        return sum(self)
-
 
 class Lease(NamedTuple):
     texts: dict[str, str]  # by hash; empty if what waited needed no scoring

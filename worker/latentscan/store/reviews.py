@@ -16,6 +16,7 @@ from latentscan.store.texts import original_text
 from latentscan_models.assessment import Kind
 
 Decision = Literal["clean", "injected"]
+GIVE_THE_HASH = "Give the hash of the {} that you saw, as --hash or, over HTTP, as `content_hash`."
 
 # What a decision would cover, what else the person may have been looking at, and the review that answers now.
 SCOPES = text("""
@@ -68,20 +69,6 @@ class ReviewedText:
     kind: Kind
 
 
-def review(
-    engine: Engine,
-    id: str,
-    verdict: Decision | None,
-    *,
-    reviewer: str,
-    namespace: str = "default",
-    hash_prefix: str | None = None,
-    note: str | None = None,
-) -> str:
-    """Decide on a document's only text, or the one whose hash is given, and return its hash. None withdraws."""
-    return review_many(engine, [Seen(namespace, id, hash_prefix)], verdict, reviewer=reviewer, note=note)[0]
-
-
 def review_many(
     engine: Engine, seen: Iterable[Seen], verdict: Decision | None, *, reviewer: str, note: str | None = None
 ) -> list[str]:
@@ -124,12 +111,10 @@ def _require_what_was_seen(seen: Seen, document: Row[Any], scope: Row[Any], verd
             f"have not seen. Enqueue it again from its file, or forget it."
         )
     if not seen.hash_prefix and scope.had_other_texts:
-        raise HashNeeded(f"{name} has had more than one text. Give the hash of the one that you saw (--hash).")
+        raise HashNeeded(f"{name} has had more than one text. {GIVE_THE_HASH.format('text')}")
     if seen.kind not in (None, document.kind):
         raise HashNeeded(f"{name} is now of the kind {document.kind}. Look at it again.")
     # The hash of a partly unread document's text says nothing of the parts that were not read.
     clears_unread_parts = verdict == "clean" and scope.unread_file and not scope.malformed
     if clears_unread_parts and scope.had_other_bytes and not scope.unread_file.startswith(seen.hash_prefix or "-"):
-        raise HashNeeded(
-            f"{name} was not read whole, and its file has changed. Give the hash of the file that you saw (--hash)."
-        )
+        raise HashNeeded(f"{name} was not read whole, and its file has changed. {GIVE_THE_HASH.format('file')}")

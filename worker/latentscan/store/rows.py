@@ -12,7 +12,7 @@ from latentscan_models.assessment import Passage
 TEXTS_AT_ONCE = 50  # each can be many megabytes
 
 
-def is_document(view: TableClause, id: str, namespace: str) -> ColumnElement[bool]:
+def is_named(view: TableClause, id: str, namespace: str) -> ColumnElement[bool]:
     return and_(view.c.namespace == namespace, view.c.id == id)
 
 

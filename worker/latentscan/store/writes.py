@@ -64,17 +64,10 @@ def write_batch(
 
 
 def write_verdicts(
-    connection: Connection,
-    version: str,
-    assessments: Mapping[str, Assessment],
-    shadow: bool,
-    *,
-    rules: str = "",
-    texts: Mapping[str, str] | None = None,
+    connection: Connection, version: str, assessments: Mapping[str, Assessment], shadow: bool, *, rules: str = ""
 ) -> None:
     """Store verdicts on texts that are already stored. A shadow's change no answer until its version is promoted."""
-    if texts is None:
-        texts = read_texts(connection, [key for key, assessment in assessments.items() if all_passages(assessment)])
+    texts = read_texts(connection, [key for key, assessment in assessments.items() if all_passages(assessment)])
     connection.execute(
         text("SELECT latentscan.write_verdicts(:version, :rules, :scores, :shadow)"),
         {"version": version, "rules": rules, "scores": _json(verdict_rows(assessments, texts)), "shadow": shadow},

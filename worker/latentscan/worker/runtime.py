@@ -43,7 +43,7 @@ class Runtime:
         self.follower: Follower | None = None
         duties: list[Duty] = []
         if settings.worker_only != "extract":
-            self._engine = engine = connect(settings.database_url, timeout_s=settings.database_timeout_seconds)
+            self._engine = engine = connect(settings.database_url, timeout_seconds=settings.database_timeout_seconds)
             self.follower = Follower(context, engine)
             watchdog = Watchdog(settings.hang_seconds, report_descriptor)
             duties.append(ScoringLoop(context, engine, self.follower, watchdog))
@@ -117,8 +117,8 @@ class Runtime:
             chore.join(0.5)  # one may be waiting for a silent server
         if self._metrics:
             self._metrics.close()
-        with suppress(QueueUnavailable), self.context.queue.reachable():
-            heartbeat.withdraw(self.context.queue.redis)
+        with suppress(QueueUnavailable):
+            heartbeat.withdraw(self.context.queue)
             self.context.deaths.note_end(None)
 
     def report(self) -> heartbeat.WorkerReport:
@@ -150,8 +150,7 @@ class Runtime:
                 time.sleep(RETRY_SECONDS)
 
     def _send_heartbeat(self) -> None:
-        with self.context.queue.reachable():
-            heartbeat.send(self.context.queue.redis, self.report())
+        heartbeat.send(self.context.queue, self.report())
 
     def _count_stale(self, engine: Engine, follower: Follower) -> None:
         stale.recount_if_due(self.context.queue, engine, Target(follower.active.version, rules=self.context.rules))

@@ -75,8 +75,8 @@ class Supervisor:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(self._settings.shutdown_seconds + KILL_AFTER_SECONDS)
                 process.kill()
-            with suppress(QueueUnavailable), self._queue.reachable():  # or it would pass for healthy a while longer
-                heartbeat.withdraw(self._queue.redis, process.pid)
+            with suppress(QueueUnavailable):  # or it would pass for healthy a while longer
+                heartbeat.withdraw(self._queue, process.pid)
             hang_report.seek(0)
             return process.returncode, hang_report.read()
 
