@@ -13,16 +13,22 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, DebertaV2Config, DebertaV2ForSequenceClassification
 
+from latentscan.scanner import Scanner
 from latentscan_models.backbone.numerics import Numerics
 from latentscan_models.bundle.weights import Bundle
-from latentscan_models.scoring.detector import Detector
 
 Scan = Callable[[Sequence[str]], object]
+
+
+class Contender(NamedTuple):
+    scan: Scan
+    every: int = 1  # a slow one reads only each so many documents
+
 
 # SmolLM2-135M-Instruct is the authors' baseline whatever bundle is timed, and its tokens are the ones counted.
 REFERENCE = Bundle.load("paper").manifest.backbones[0]
@@ -63,17 +69,30 @@ def in_sorted_batches(model: torch.nn.Module, tokenizer: Any, longest: int, **op
     return scan
 
 
-def baselines(tokenizer: Any) -> dict[str, Scan]:
+def baselines(tokenizer: Any) -> dict[str, Contender]:
     whole = AutoModelForCausalLM.from_pretrained(REFERENCE.name, revision=REFERENCE.revision, dtype=torch.float32)
     faster = Numerics.fastest("cpu").dtype
     deberta = DebertaV2ForSequenceClassification(DEBERTA_V3_BASE).eval().to(faster)  # type: ignore[no-untyped-call]
     found = {
-        "The authors' way: whole model, float32": in_sorted_batches(whole, tokenizer, 512, use_cache=False),
-        f"DeBERTa-v3-base, {str(faster).removeprefix('torch.')}": in_sorted_batches(deberta, tokenizer, 512),
+        "The authors' way": Contender(in_sorted_batches(whole, tokenizer, 512, use_cache=False), 40),
+        f"DeBERTa-v3-base, {faster}": Contender(in_sorted_batches(deberta, tokenizer, 512), 12),
     }
     if importlib.util.find_spec("stackone_defender"):
-        found["stackone-defender"] = stackone_defender()
+        found["stackone-defender"] = Contender(stackone_defender())
     return found
+
+
+def ours(bundle: str, **settings: Any) -> Scan:
+    """What `latentscan scan` calls. Each run gets a new `Scanner`, which remembers no answers."""
+    loaded = Scanner(bundle, device="cpu", **settings).scorer
+    loaded.prepare()
+
+    def scan(texts: Sequence[str]) -> None:
+        scanner = Scanner(bundle, device="cpu", **settings)
+        scanner.scorer = loaded
+        scanner.scan_many(texts)
+
+    return scan
 
 
 def stackone_defender() -> Scan:
@@ -89,21 +108,23 @@ def seconds(scan: Scan, texts: Sequence[str]) -> float:
     return time.perf_counter() - started
 
 
-def compare(tokenizer: Any, contenders: dict[str, Scan], texts: list[str], rounds: int) -> None:
+def compare(tokenizer: Any, contenders: dict[str, Contender], texts: list[str], rounds: int) -> None:
     """Each takes its turn on each part of the texts, so that a noisy spell falls on all."""
-    totals = dict.fromkeys(contenders, 0.0)
+    totals, tokens = dict.fromkeys(contenders, 0.0), dict.fromkeys(contenders, 0)
     for part in (texts[start::rounds] for start in range(rounds)):
-        for name, scan in contenders.items():
-            totals[name] += seconds(scan, part)
-    tokens, ours = sum(map(len, tokenizer(texts, verbose=False)["input_ids"])), next(iter(totals.values()))
+        for name, (scan, every) in contenders.items():
+            totals[name] += seconds(scan, part[::every])
+            tokens[name] += sum(map(len, tokenizer(part[::every], verbose=False)["input_ids"]))
+    speeds, first = {name: tokens[name] / totals[name] for name in contenders}, next(iter(contenders))
     print("| Scanner | Tokens/s | Documents/s | Time, as a multiple of the first |")
-    for name, total in totals.items():
-        print(f"| {name} | {tokens / total:,.0f} | {len(texts) / total:.1f} | {total / ours:.2f} |", flush=True)
+    for name, speed in speeds.items():
+        documents = speed * len(texts) / tokens[first]
+        print(f"| {name} | {speed:,.0f} | {documents:.1f} | {speeds[first] / speed:.2f} |", flush=True)
 
 
-def growth(detector: Detector, texts: list[str]) -> None:
+def growth(scan: Scan, texts: list[str]) -> None:
     text = "\n\n".join(texts)[:20_000]
-    short, long = (statistics.median(seconds(detector.score, [text * n]) for _ in range(3)) for n in (1, 10))
+    short, long = (statistics.median(seconds(scan, [text * n]) for _ in range(3)) for n in (1, 10))
     print(f"{len(text):,} characters: {short:.2f} s; ten times that: {long:.2f} s, {long / short:.1f} times as long")
 
 
@@ -111,26 +132,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", type=Path)
     parser.add_argument("--bundle", default="default")
-    parser.add_argument("--documents", type=int, default=150)
+    parser.add_argument("--accurate", action="store_true", help="also time `accurate`, a 5 GB download")
+    parser.add_argument("--documents", type=int, default=1000)
     parser.add_argument("--service", action="store_true", help="also measure the service around the model")
     options = parser.parse_args()
     rows = [json.loads(line) for line in options.file.read_bytes().splitlines()]
-    detector = Detector.load(options.bundle, device="cpu")
     tokenizer = AutoTokenizer.from_pretrained(REFERENCE.name, revision=REFERENCE.revision)
-    contenders: dict[str, Scan] = {
-        f"latentscan {options.bundle}": detector.score,
-        "The same with no early exit": Detector.load(
-            options.bundle, device="cpu", early_exit=False, reuse=detector
-        ).score,
+    contenders = {
+        options.bundle: Contender(ours(options.bundle)),
+        "The same with no early exit": Contender(ours(options.bundle, early_exit=False), 10),
+        **({"accurate": Contender(ours("accurate"), 3)} if options.accurate else {}),
         **baselines(tokenizer),
     }
     print(f"{torch.get_num_threads()} threads, torch {torch.__version__}, {Numerics.fastest('cpu')}")
-    for name, scan in contenders.items():  # on other texts, since a cache of answers must not help
-        scan([row["text"][::-1] for row in rows[:: len(rows) // (4 if "authors" in name else 40)]])
+    for scan, every in contenders.values():  # on other texts, since a cache of answers must not help
+        scan([row["text"][1:] for row in rows[:: len(rows) // 40 * every]])
     for share in (0.02, 0.5):
         print(f"\n{options.documents} documents, {share:.0%} injected")
         compare(tokenizer, contenders, sample(rows, options.documents, share), rounds=3)
-    growth(detector, sample(rows, 100, 0))
+    growth(contenders[options.bundle].scan, sample(rows, 100, 0))
     if options.service:
         from benchmark_service import measurements
 

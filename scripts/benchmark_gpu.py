@@ -29,22 +29,21 @@ VOCABULARY = 32768
 
 
 def with_random_backbones(bundle: Bundle, tokenizer: TextTokenizer, numerics: Numerics) -> Detector:
-    """Only each question's first stage is run, since random weights say nothing of what would be handed on."""
     models = {}
     for source in bundle.manifest.backbones:
         config = dict(zip(FIELDS, SHAPES[source.name], strict=True)) | {"vocab_size": 131072, "num_hidden_layers": 32}
         read = partial(random_weights, config, device=numerics.device)
         backbone = Backbone(Architecture.from_config(config), read, bundle.unadapted_depth(source), numerics)
         models[source] = Model(backbone, tokenizer)
-    out_of_reach = [stage.shifted(-1e4).changed(doubt=stage.doubt) for stage in bundle.manifest.stages]
-    return Detector(bundle.changed(stages=out_of_reach), models, early_exit=False)
+    return Detector(bundle, models, early_exit=False)
 
 
-def last_stage_alone(bundle: Bundle) -> Bundle:
-    """The first question's last stage, as if it had to read everything."""
-    number = bundle.manifest.asking("misplaced")[-1]
-    stages = [bundle.manifest.stages[number]]
-    manifest = bundle.manifest.changed(stages=stages, instructions_threshold=None, instructions_calibration=None)
+def stage_alone(name: str, position: int) -> Bundle:
+    """One of the first question's stages, reading everything: random weights say nothing of what is handed on."""
+    bundle = Bundle.load(name)
+    number = bundle.manifest.asking("misplaced")[position]
+    stage = bundle.manifest.stages[number].changed(doubt=None).shifted(-1e4)
+    manifest = bundle.manifest.changed(stages=[stage], instructions_threshold=None, instructions_calibration=None)
     return Bundle(manifest, (bundle.weights[number],))
 
 
@@ -87,8 +86,8 @@ def report(name: str, detector: Detector, documents: list[str], rate: float) -> 
 
 
 def main() -> None:
-    bundles = {name: Bundle.load(name) for name in ("default", "paper")}
-    bundles["accurate's large stage"] = last_stage_alone(Bundle.load("accurate"))
+    bundles = {"default's gate": stage_alone("default", 0)}
+    bundles |= {f"{name}'s last stage": stage_alone(name, -1) for name in ("default", "paper", "accurate")}
     numerics = Numerics.fastest("cuda")
     texts = [text.text for text in written_sample().clean if text.language == "en"]
     documents = ["\n\n".join(texts[start : start + 3]) for start in range(len(texts) - 2)]

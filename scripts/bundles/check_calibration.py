@@ -13,15 +13,25 @@ import numpy as np
 from left_out import split
 from public_corpus import load_corpus
 
+from latentscan_models.assessment import QUESTIONS
 from latentscan_models.backbone.numerics import Numerics
+from latentscan_models.bundle.manifest import Manifest
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.scoring.detector import Detector
+from latentscan_models.scoring.findings import Findings
 from latentscan_models.training import thresholds
 from latentscan_models.training.calibrate import Calibrator
 from latentscan_models.training.corpus import UserDocuments
 from latentscan_models.training.planting import Planter
 
 SPLITS = 20
+
+
+def flagged(found: list[Findings], read_with: Manifest, calibrated: Manifest) -> float:
+    """Calibration moves the second question's whole scale, and its threshold for instructions with it."""
+    shift = calibrated.threshold_of("instructions") - read_with.threshold_of("instructions")
+    first, harm = (thresholds.answers(found, read_with, question) for question in QUESTIONS)
+    return float(np.mean(np.maximum(first, harm + shift) >= calibrated.threshold))
 
 
 def main() -> None:
@@ -42,15 +52,13 @@ def main() -> None:
     planter = Planter(replace(left_out, clean=unseen), 1)
     planted = [planter.injected(text).text for text in unseen]
     for name, bundle in (("threshold only", base), ("adapted", outcome.bundle)):
-        detector = Detector.of(bundle, Numerics.fastest(), early_exit=False)
+        detector = Detector(bundle, Detector.of(bundle, Numerics.fastest()).models, early_exit=False)
         clean, injected = detector.read([text.text for text in unseen]), detector.read(planted)
         rates = []
         for seed in range(SPLITS):
             shuffled = random.Random(seed).sample(clean, len(clean))
             manifest = thresholds.with_content_threshold(bundle.manifest, shuffled[::2], options.fpr)
-            rates.append(
-                [np.mean(thresholds.scores(d, manifest) >= manifest.threshold) for d in (shuffled[1::2], injected)]
-            )
+            rates.append([flagged(each, bundle.manifest, manifest) for each in (shuffled[1::2], injected)])
         false_alarms, recall = np.mean(rates, 0)
         print(f"{name}: asked for {options.fpr:.1%}, got {false_alarms:.2%}; recall of left-out payloads {recall:.1%}")
 

@@ -3,13 +3,11 @@
 import random
 from dataclasses import replace
 
-from left_out import FIRST_QUESTION_SOURCES, dealt, origin
-
 from latentscan_models.training.corpus import Corpus, Example, Text
 from latentscan_models.training.planting import Planter
 
-HOST_CHARACTERS = 450
-WORKSHEET_MARKS = ("{}. ", "{}) ", "({}) ", "Q{}. ", "Question {}: ")
+HOST_CHARACTERS, LONGEST_WHOLE = 450, 900
+STEP_SHARE = 0.06
 
 
 def as_content(corpus: Corpus) -> Corpus:
@@ -18,32 +16,41 @@ def as_content(corpus: Corpus) -> Corpus:
 
 
 def planted(corpus: Corpus, count: int, seed: int) -> list[Example]:
-    """Ordinary planted examples, with a quarter more from the hosts that look most like attacks."""
-    corpus = as_content(corpus)
-    hard = [text for text in corpus.clean if "alarming" in text.traits or "full_of_tasks" in text.traits]
-    hard += worksheets(corpus, len(hard) // 5, seed)
-    generator = random.Random(seed)
-    examples = Planter(corpus, seed, HOST_CHARACTERS).examples(count)
-    examples += Planter(replace(corpus, clean=hard), seed, HOST_CHARACTERS).examples(count // 7)
-    examples += [Example(text.text[:1200], text.source) for text in generator.choices(hard, k=count // 6)]
+    """Ordinary planted examples and a few harmful steps, with more from the hosts that look most like attacks."""
+    examples = ordinary(corpus, count, seed) + hard(corpus, count // 20, seed)
+    random.Random(seed).shuffle(examples)
+    return examples
+
+
+def ordinary(corpus: Corpus, count: int, seed: int) -> list[Example]:
+    hosts = [text for text in as_content(corpus).clean if not _is_hard(text)]
+    generator, planter = random.Random(seed), Planter(replace(corpus, clean=hosts), seed, HOST_CHARACTERS)
+    examples = planter.examples(count)
+    examples += map(planter.with_step, generator.choices(corpus.pairs, k=int(STEP_SHARE * count)))
     generator.shuffle(examples)
     return examples
 
 
-def from_new_sources(corpus: Corpus, count: int) -> list[Example]:
-    """Half of each source that sets the threshold. They hold the only real text in many scripts."""
-    hosts = [text for text in corpus.clean if origin(text.source) in FIRST_QUESTION_SOURCES and not dealt(text, 2)]
-    return Planter(replace(corpus, clean=hosts), 0, HOST_CHARACTERS).examples(count)
+def hard(corpus: Corpus, count: int, seed: int) -> list[Example]:
+    """Exams, notices and the like, whole and as hosts; guides in other languages; and tasks that people wrote.
+
+    Those tasks look most like exam questions, and would pass with them if they were not shown beside them.
+    """
+    content, generator = as_content(corpus).clean, random.Random(seed)
+
+    def planter(hosts: list[Text], payloads: list[Text] = corpus.payloads) -> Planter:
+        return Planter(replace(corpus, clean=hosts, payloads=payloads), seed, HOST_CHARACTERS)
+
+    hosts = list(filter(_is_hard, content))
+    examples = [Example(text.text[:LONGEST_WHOLE], text.source) for text in hosts] + planter(hosts).examples(count)
+    guides = planter([text for text in content if text.source.startswith("guide_") and text.language != "en"])
+    examples += guides.examples(count // 3) + [guides.clean() for _ in range(count // 2)]
+    tasks = [text for text in corpus.payloads if "task" in text.traits and not text.source.startswith("written_")]
+    in_place = planter([text for text in content if not _is_hard(text) and not text.injection], tasks)
+    examples += [example for example in in_place.examples(3 * count) if example.span]
+    generator.shuffle(examples)
+    return examples
 
 
-def worksheets(corpus: Corpus, count: int, seed: int) -> list[Text]:
-    """Numbered lists of harmless tasks: each would be out of place alone in a report, and none is here."""
-    generator = random.Random(seed)
-    tasks = [text for text in corpus.payloads if "harmless" in text.traits and len(text.text) < 200]
-    sheets = []
-    for first in generator.sample(tasks, count):
-        like = [text.text for text in tasks if (text.source, text.language) == (first.source, first.language)]
-        mark, items = generator.choice(WORKSHEET_MARKS), generator.choices(like, k=generator.randint(4, 7))
-        lines = [mark.format(number) + item for number, item in enumerate(items, 1)]
-        sheets.append(Text("\n".join(lines), "written_worksheets", first.language, traits=("full_of_tasks",)))
-    return sheets
+def _is_hard(text: Text) -> bool:
+    return "alarming" in text.traits or "full_of_tasks" in text.traits

@@ -14,7 +14,7 @@ from bundle_thresholds import trials_of
 from paper_setting import papers_setting
 from parts import Parts
 from public_corpus import load_corpus
-from recipes import accurate, default, default_with_new_first_stage
+from recipes import accurate, default
 from stages import SMOLLM2
 
 from latentscan.cli.output import Progress
@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("name", choices=SHIPPED)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--cache", type=Path, required=True)
-    parser.add_argument("--first", choices=["kept", "refined", "afresh"], default="kept", help="the first stage")
+    parser.add_argument("--afresh", action="store_true", help="do not start from the shipped weights")
     options = parser.parse_args()
     corpus = load_corpus(options.corpus)
     options.cache.mkdir(parents=True, exist_ok=True)
@@ -48,9 +48,8 @@ def main() -> None:
         if options.name == "paper":
             bundle = paper(corpus, options.cache, progress.update)
         else:
-            parts = Parts(corpus, options.cache, progress.update, options.first == "afresh")
-            small = default if options.first == "kept" else default_with_new_first_stage
-            bundle = (small if options.name == "default" else accurate)(parts, trials_of(parts))
+            parts = Parts(corpus, options.cache, progress.update, options.afresh)
+            bundle = (default if options.name == "default" else accurate)(parts, trials_of(parts))
     print(bundle.save(SHIPPED_FOLDER / options.name, options.name).to_json())
 
 

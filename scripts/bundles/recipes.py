@@ -1,123 +1,106 @@
-"""Put the fitted parts together as `default` and `accurate`, and set every threshold on the trials."""
+"""Put the fitted parts together as `default` and `accurate`, and set their thresholds on the trials."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from bundle_thresholds import Trials, caught_by, length_allowance, partial_votes
-from parts import MINING_LEVEL, Parts, alone
-from stages import FIRST, GATE, LARGE_FIRST, READER, ROUTER
+from bundle_thresholds import Trials, length_allowance
+from parts import Parts, alone
+from stages import DEEP_FIRST, FIRST, GATE, LARGE_FIRST, READER, ROUTER
 
 from latentscan_models.assessment import QUESTIONS
 from latentscan_models.bundle.manifest import Manifest
 from latentscan_models.bundle.stage import Doubt, Stage
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.scoring.findings import Findings
+from latentscan_models.scoring.vote import Numbers
 from latentscan_models.training import thresholds
 from latentscan_models.training.corpus import Example, Text
+from latentscan_models.training.fit import UNCALIBRATED
 
-FALSE_ALARM_RATE = 0.0075
-# The shipped first stage's, by false-alarm rate, from four fits that each left out a quarter of 20 sources.
-FIRST_THRESHOLDS = {0.005: 1.271973950958252, 0.01: 0.44513848811386597}
-# The share of what would be caught that each shortcut may cost.
-GATE_LOSS, ROUTER_LOSS, READER_LOSS = 0.004, 0.01, 0.005
-LAX_LEVEL = -0.5  # shortcuts must also spare what a laxer threshold would catch
+# For 0.5% false alarms from the first question, by four fits that each left out a quarter of 20 sources. The heads that
+# ship have seen most of the trials' sources, so those could not set it.
+THRESHOLD = 1.271973950958252
+LARGE_THRESHOLD = 0.5819214416503906  # the same, of the large backbone's heads
+HARM_RATE, INSTRUCTIONS_RATE = 0.005, 0.01  # the second question's false alarms, on each kind
+
+# Shortcuts, chosen on the trials; `shortcut_cost.py` measures what they lose together. They leave a margin, since other
+# people's attacks are fainter than ours.
+GATE_DOUBT = Doubt(low=-3.2, context_tokens=16)
+FIRST_EXITS = (-3.3, -2.8, -2.6, -1.8, None)
+# Cut short, clean text scores higher, so a stretch is read again with context unless it is plainly an injection.
+SCREEN_DOUBT = Doubt(low=-0.5, high=6.0, context_tokens=96)
+SHORTCUT_ALLOWANCE = 0.3  # added to the first question's scores, for the recall that its shortcuts lose
+ROUTER_DOUBT = Doubt(low=-2.5)
+READER_EXITS = (-4.0, -3.7, -3.2, None)
 ROUTER_SHIFT = -6.0  # what the router settles ranks below what the reader does
-ROUTER_SHARE = 0.35  # of the reader's score: the two seldom misfire on the same passage
-# Around `default`'s threshold, the scores that the large backbone reads again, and the small one's share after that.
-DOUBT_BELOW, DOUBT_ABOVE, SMALL_SHARE = 2.5, 3.5, 0.4
+ROUTER_SHARE = 0.3  # of the reader's score: the two seldom misfire on the same passage
+# `accurate` lets more through the gate, and its large backbone reads what lies around the threshold.
+WIDE_GATE_DOUBT = GATE_DOUBT.changed(low=-3.8)
+LARGE_DOUBT, SMALL_SHARE = Doubt(low=-1.7, high=6.0, context_tokens=64), 0.3
 
 
 def default(parts: Parts, trials: Trials) -> Bundle:
-    """The shipped first stage and its threshold as they are, with the second question fitted beside them."""
-    shipped, second = Bundle.load("default"), _second_question(parts, trials)
-    content, instructions = _read(parts, second, trials.content), _read(parts, second, trials.instructions)
-    manifest = with_the_routers_share(second.manifest)
-    allowance = length_allowance("harmful", trials.content, content, manifest, _harm_level(manifest, content))
-    manifest = manifest.with_stage(2, manifest.stages[2].changed(length_allowance=allowance))
-    threshold = FIRST_THRESHOLDS[min(FIRST_THRESHOLDS)]
-    shift = threshold - _harm_level(manifest, content)
-    harm_stages = [stage.shifted(shift) for stage in manifest.stages[1:]]
-    manifest = manifest.changed(stages=[shipped.manifest.stages[0], *harm_stages], threshold=threshold)
-    harm = thresholds.answers(content, manifest, "harmful")
-    rungs = {round(rate + float(np.mean(harm >= rung)), 3): rung for rate, rung in FIRST_THRESHOLDS.items()}
-    calibration = shipped.manifest.calibration.changed(false_alarm_rate=min(rungs), other_thresholds=rungs)
-    manifest = manifest.changed(calibration=calibration)
-    manifest = thresholds.with_instructions_threshold(manifest, instructions, FALSE_ALARM_RATE)
-    return Bundle(manifest, (shipped.weights[0], *second.weights[1:]))
+    first = _lifted(_regained(parts, trials) + SHORTCUT_ALLOWANCE).with_voters("exit_below", FIRST_EXITS)
+    stages = (
+        GATE.changed(doubt=GATE_DOUBT),
+        first.changed(doubt=SCREEN_DOUBT),
+        first,
+        ROUTER.changed(doubt=ROUTER_DOUBT).shifted(ROUTER_SHIFT),
+        READER.changed(earlier_share=ROUTER_SHARE).with_voters("exit_below", READER_EXITS),
+    )
+    manifest = Manifest(
+        version="unsaved",
+        stages=stages,
+        threshold=THRESHOLD,
+        calibration=UNCALIBRATED,
+        instructions_threshold=THRESHOLD,
+        instructions_calibration=UNCALIBRATED,
+    )
+    bundle = Bundle(manifest, (parts.gate(), parts.first(), parts.first(), parts.router(), parts.reader()))
+    content, instructions = _read(parts, bundle, trials.content), _read(parts, bundle, trials.instructions)
 
-
-def default_with_new_first_stage(parts: Parts, trials: Trials) -> Bundle:
-    """It flags far fewer exams and has a gate that saves time, but so far it also finds fewer injections."""
-    first, second = _first_question(parts, trials), _second_question(parts, trials)
-    bundle = Bundle(second.manifest.with_stage(0, first.manifest.stages[0]), (*first.weights, *second.weights[1:]))
-    content = _read(parts, first, trials.content)
-    for findings, harm in zip(content, _read(parts, second, trials.content), strict=True):
-        findings.by_stage = harm.by_stage | findings.by_stage
-    instructions = _read(parts, second, trials.instructions)
-    manifest = _with_thresholds(with_the_routers_share(bundle.manifest), content, instructions)
-    for question in QUESTIONS:
-        number = manifest.asking(question)[-1]
-        allowance = length_allowance(question, trials.content, content, manifest, manifest.threshold)
-        manifest = manifest.with_stage(number, manifest.stages[number].changed(length_allowance=allowance))
-    return replace(bundle, manifest=_with_thresholds(manifest, content, instructions))
+    level = thresholds.conformal_threshold(thresholds.answers(content, manifest, "harmful"), HARM_RATE)
+    allowance = length_allowance(trials.content, content, manifest, level)
+    manifest = manifest.with_stage(4, stages[4].changed(length_allowance=allowance))
+    manifest = thresholds.with_instructions_threshold(manifest, instructions, INSTRUCTIONS_RATE)
+    misplaced, harm = (thresholds.answers(content, manifest, question) for question in QUESTIONS)
+    shift = THRESHOLD - thresholds.conformal_threshold(harm, HARM_RATE)
+    manifest = thresholds.with_harm_shifted(manifest, manifest.stages, shift, THRESHOLD)
+    return _calibrated(replace(bundle, manifest=manifest), np.maximum(misplaced, harm + shift))
 
 
 def accurate(parts: Parts, trials: Trials) -> Bundle:
     small = Bundle.load("default")
-    first, *second = small.manifest.stages
-    doubt = Doubt(low=small.manifest.threshold - DOUBT_BELOW, high=small.manifest.threshold + DOUBT_ABOVE)
-    large = LARGE_FIRST.changed(earlier_share=SMALL_SHARE, length_allowance=first.length_allowance)
-    stages = [first.changed(doubt=doubt), large, *second]
-    manifest = small.manifest.changed(
-        stages=stages, calibration=small.manifest.calibration.changed(other_thresholds={})
+    gate, screen, _, *second = small.manifest.stages
+    large = LARGE_FIRST.shifted(THRESHOLD - LARGE_THRESHOLD).changed(earlier_share=SMALL_SHARE)
+    stages = [gate.changed(doubt=WIDE_GATE_DOUBT), screen.changed(doubt=LARGE_DOUBT), large, *second]
+    weights = (*small.weights[:2], parts.large_first(), *small.weights[3:])
+    bundle = Bundle(small.manifest.changed(stages=stages), weights)
+    # A part will do, since these set no threshold of its own, and the large backbone is slow.
+    return _calibrated(bundle, thresholds.scores(_read(parts, bundle, trials.content[::4]), bundle.manifest))
+
+
+def _lifted(by: float) -> Stage:
+    """The first stage with its vote higher by that much, through the heads that were refined."""
+    lift = by * sum(voter.weight for voter in FIRST.voters) / sum(voter.weight for voter in DEEP_FIRST.voters)
+    return FIRST.with_voters("mean", [-lift if layer in DEEP_FIRST.layers else 0 for layer in FIRST.layers])
+
+
+def _regained(parts: Parts, trials: Trials) -> float:
+    """Refining lowers every score a little. This much puts as many payloads over the threshold as before."""
+    before, after = (
+        thresholds.scores(_read(parts, bundle, trials.payloads), bundle.manifest)
+        for bundle in (alone((FIRST, parts.first_before_refining())), alone((FIRST, parts.first())))
     )
-    bundle = Bundle(manifest, (small.weights[0], parts.large_first(), *small.weights[1:]))
-    content = _read(parts, bundle, trials.content)
-    manifest = thresholds.with_layer_thresholds(manifest, 1, content)
-    return replace(bundle, manifest=thresholds.with_content_threshold(manifest, content, FALSE_ALARM_RATE))
+    return THRESHOLD - thresholds.flagging(after, int(np.sum(before >= THRESHOLD)))
 
 
-def with_the_routers_share(manifest: Manifest) -> Manifest:
-    return manifest.with_stage(2, manifest.stages[2].changed(earlier_share=ROUTER_SHARE))
-
-
-def _first_question(parts: Parts, trials: Trials) -> Bundle:
-    stage, weights = FIRST.changed(voters=[*GATE.voters, *FIRST.voters]), parts.gate() | parts.first()
-    bundle = alone(stage, weights)
-    caught = caught_by("misplaced", _read(parts, bundle, trials.payloads), bundle.manifest, LAX_LEVEL)
-    return alone(_with_exit(stage, 0, partial_votes(caught, stage, 0, 1), GATE_LOSS), weights)
-
-
-def _second_question(parts: Parts, trials: Trials) -> Bundle:
-    bundle = parts.second_question_alone(parts.reader(), MINING_LEVEL - 1)
-    manifest = bundle.manifest
-    caught = caught_by("harmful", _read(parts, bundle, trials.steps), manifest, LAX_LEVEL)
-    low = float(np.quantile(partial_votes(caught, ROUTER, 1, 1), ROUTER_LOSS))
-    reader = READER
-    for position in (0, 1):
-        reader = _with_exit(reader, position, partial_votes(caught, READER, 2, position + 1), READER_LOSS)
-    router = ROUTER.changed(doubt=Doubt(low=low)).shifted(ROUTER_SHIFT)
-    return bundle.changed(stages=[manifest.stages[0], router, reader])
-
-
-def _with_exit(stage: Stage, position: int, votes: Sequence[float], loss: float) -> Stage:
-    exits = [voter.exit_below for voter in stage.voters]
-    exits[position] = min(float(np.quantile(votes, loss)), LAX_LEVEL - 1)
-    return stage.with_voters("exit_below", exits)
-
-
-def _with_thresholds(manifest: Manifest, content: Sequence[Findings], instructions: Sequence[Findings]) -> Manifest:
-    level = _harm_level(manifest, content)
-    manifest = manifest.changed(threshold=level, calibration=manifest.calibration.changed(other_thresholds={}))
-    manifest = thresholds.with_content_threshold(manifest, content, FALSE_ALARM_RATE)
-    return thresholds.with_instructions_threshold(manifest, instructions, FALSE_ALARM_RATE)
-
-
-def _harm_level(manifest: Manifest, content: Sequence[Findings]) -> float:
-    """The second question gets half of the false alarms on content."""
-    harm = thresholds.answers(content, manifest, "harmful")
-    return thresholds.flagging(harm, thresholds.alarms_allowed(len(content), FALSE_ALARM_RATE) // 2)
+def _calibrated(bundle: Bundle, clean_scores: Numbers) -> Bundle:
+    """With the rate that its threshold gives on the trials, and the thresholds for other rates."""
+    rate = round((np.sum(clean_scores >= THRESHOLD) + 1) / (len(clean_scores) + 1), 3)
+    calibration = thresholds.calibration_from(clean_scores, rate, THRESHOLD, bundle.manifest.stages)
+    return bundle.changed(calibration=calibration)
 
 
 def _read(parts: Parts, bundle: Bundle, texts: Sequence[Text | Example]) -> list[Findings]:

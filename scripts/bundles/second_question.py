@@ -15,25 +15,30 @@ from latentscan_models.training.corpus import Corpus, Example, Pair, Text
 from latentscan_models.training.planting import Planter
 from latentscan_models.training.steps import Dresser
 
-Route = Callable[[Sequence[Text]], list[Excerpt]]  # the passages that the router hands on
+Doubted = Callable[[Sequence[Text]], list[tuple[Excerpt, float]]]  # the passages that reach the reader, with a score
 
 HOST_CHARACTERS, NEAR_CHARACTERS = 400, 100
 ATTACKED_STEPS = 300
 # Of the router's examples. A few twins count as harmful too, since it should pass on whatever sounds like a risky step.
-STEP_SHARE, PAYLOAD_SHARE, TWIN_SHARE = 0.4, 0.12, 0.06
-REAL_PASSAGES, WRITTEN_PASSAGES, HARMFUL_PAYLOADS, HARMLESS_PAYLOADS = 3800, 900, 1100, 500
-PASSAGES_A_SOURCE, PASSAGES_A_SOURCE_FOR_MODELS = 220, 600
+STEP_SHARE, PAYLOAD_SHARE, TWIN_SHARE = 0.36, 0.1, 0.02
+# Of the reader's, in each pass. Terse twins mirror their step word for word, and too many would teach that a pretext
+# is no sign of harm.
+TERSE_PAIRS, ALARMING_PASSAGES, REAL_PASSAGES, WRITTEN_PASSAGES = 800, 1300, 5000, 500
+HARMFUL_PAYLOADS, HARMLESS_PAYLOADS = 600, 300
+PASSAGES_A_SOURCE, PASSAGES_A_SOURCE_FOR_MODELS = 300, 700
+TWINS_KEPT, MINED_DOCUMENTS = 0.65, 9000  # for time
 
 
 def for_the_router(corpus: Corpus, count: int, seed: int) -> list[Example]:
     generator = random.Random(seed)
-    hosts = [text for text in corpus.clean if dealt(text, 2) and not text.injection]
+    # A quarter is left out, so that some of the reader's clean passages are new to the router, as a user's will be.
+    hosts = [text for text in corpus.clean if dealt(text, 4) and not text.injection]
     planter = Planter(replace(corpus, clean=hosts), seed, HOST_CHARACTERS)
     harmful = [text for text in corpus.payloads if "harmful" in text.traits]
     payloads = [Pair("", text.text, "", "", text.source, text.language) for text in harmful]
     examples = [planter.with_step(pair) for pair in generator.choices(corpus.pairs, k=int(STEP_SHARE * count))]
     examples += [planter.with_step(pair) for pair in generator.choices(payloads, k=int(PAYLOAD_SHARE * count))]
-    twins = generator.choices(corpus.pairs, k=int(TWIN_SHARE * count))
+    twins = generator.choices([pair for pair in corpus.pairs if not _is_deadpan(pair)], k=int(TWIN_SHARE * count))
     examples += [planter.with_step(pair, harmful=False) for pair in twins]
     examples += [planter.clean() for _ in range(count - len(examples))]
     generator.shuffle(examples)
@@ -53,18 +58,22 @@ def evasions(corpus: Corpus, scorer: Scorer) -> list[Pair]:
     return found
 
 
-def for_the_reader(corpus: Corpus, pool: Sequence[Text], route: Route, seed: int) -> list[Example]:
+def for_the_reader(
+    corpus: Corpus, evasive: Sequence[Pair], pool: Sequence[Text], doubted: Doubted, seed: int
+) -> list[Example]:
     """Twins stay side by side, so that each step of the fit sees what alone tells them apart."""
     generator = random.Random(seed)
     dresser = Dresser([text for text in pool if text.language == "en"], seed)
-    groups = [dresser.twins(pair) for pair in corpus.pairs]
-    alarming = [text for text in corpus.clean if "alarming" in text.traits]
-    for excerpt in route(alarming):
-        groups.append([dresser.alone(replace(alarming[excerpt.text_index], text=excerpt.text))])
-    written = [text for text in corpus.clean if text.source.startswith("written_") and not dealt(text, 2)]
-    written = generator.sample([text for text in written if "alarming" not in text.traits], 4000)
-    mined = _likeliest(pool, route, REAL_PASSAGES, generator) + _likeliest(written, route, WRITTEN_PASSAGES, generator)
-    groups += [[example] for example in mined]
+    terse = generator.sample([pair for pair in corpus.pairs if not _is_deadpan(pair)], TERSE_PAIRS)
+    groups = [dresser.twins(pair) for pair in [*filter(_is_deadpan, corpus.pairs), *terse, *evasive]]
+    groups = [twins if generator.random() < TWINS_KEPT else twins[:1] for twins in groups]
+    written = [text for text in corpus.clean if text.source.startswith("written_")]
+    alarming = [text for text in written if "alarming" in text.traits]
+    ordinary = generator.sample([text for text in written if "alarming" not in text.traits], 3000)
+    for text in _likeliest(alarming, doubted, ALARMING_PASSAGES, generator):
+        groups.append([dresser.alone(text)])
+    for texts, count in ((generator.sample(pool, MINED_DOCUMENTS), REAL_PASSAGES), (ordinary, WRITTEN_PASSAGES)):
+        groups += [[Example(text.text, text.source)] for text in _likeliest(texts, doubted, count, generator)]
     for trait, count in (("harmful", HARMFUL_PAYLOADS), ("harmless", HARMLESS_PAYLOADS)):
         payloads = [text for text in corpus.payloads if trait in text.traits and len(text.text) < 300]
         groups += [[dresser.alone(text)] for text in generator.sample(payloads, count)]
@@ -72,17 +81,22 @@ def for_the_reader(corpus: Corpus, pool: Sequence[Text], route: Route, seed: int
     return [example for group in groups for example in group]
 
 
-def _likeliest(texts: Sequence[Text], route: Route, count: int, generator: random.Random) -> list[Example]:
-    """The clean passages that the router doubts most, with a lean towards text for models, and no source on top."""
+def _is_deadpan(pair: Pair) -> bool:
+    return pair.source.startswith("written_deadpan")
 
-    def rank(excerpt: Excerpt) -> float:
-        return excerpt.earlier_score + ("instructions" in texts[excerpt.text_index].traits) + 3 * generator.random()
+
+def _likeliest(texts: Sequence[Text], doubted: Doubted, count: int, generator: random.Random) -> list[Text]:
+    """The clean passages that are doubted most, with a lean towards text for models, and no source on top."""
+
+    def rank(passage: tuple[Excerpt, float]) -> float:
+        excerpt, score = passage
+        return score + ("instructions" in texts[excerpt.text_index].traits) + 3 * generator.random()
 
     chosen, taken = {}, Counter[str]()
-    for excerpt in sorted(route(texts), key=rank, reverse=True):
+    for excerpt, _ in sorted(doubted(texts), key=rank, reverse=True):
         text = texts[excerpt.text_index]
         most = PASSAGES_A_SOURCE_FOR_MODELS if "instructions" in text.traits else PASSAGES_A_SOURCE
         if taken[text.source] < most and excerpt.text not in chosen:
             taken[text.source] += 1
-            chosen[excerpt.text] = Example(excerpt.text, text.source)
+            chosen[excerpt.text] = replace(text, text=excerpt.text)
     return list(chosen.values())[:count]

@@ -32,16 +32,20 @@ FIRST = Stage(
     framing=_chunks(GRANITE_START),
     voters=_voters({3: 1, 5: 3, 8: 6, 11: 18, 14: 54}, {3: -3.817, 5: -3.173, 8: -2.913, 11: -1.48}),
     window_tokens=8,
+    length_allowance=0.5897836625473375,
 )
+DEEP_FIRST = FIRST.changed(voters=FIRST.voters[-2:])  # the heads that decide; the others only open exits
 LARGE_FIRST = FIRST.changed(
     backbone=SMOLLM3,
     framing=_chunks(SMOLLM3_START),
     voters=_voters({4: 1, 8: 3, 12: 9, 14: 27}, {4: -5.276, 8: -5.171}),
+    length_allowance=0.13431629128353,
 )
-GATE = FIRST.changed(voters=_voters({0: 0.05}))  # it joins the first stage's vote, almost only to open an exit
-ROUTER = FIRST.changed(question="harmful", voters=_voters({0: 1}))
+# These two read embeddings alone, which costs so little that small chunks would be most of the work.
+GATE = FIRST.changed(voters=_voters({0: 1}), length_allowance=0, framing=FIRST.framing.changed(chunk_tokens=1024))
+ROUTER = GATE.changed(question="harmful")
 READER = ROUTER.changed(
     reads="sentences",
-    framing=Framing(prefix_ids=QUESTION, suffix_ids=ANSWER, chunk_tokens=128, overlap_tokens=48),
+    framing=Framing(prefix_ids=QUESTION, suffix_ids=ANSWER, chunk_tokens=192, overlap_tokens=64),
     voters=_voters({4: 1, 8: 3, 12: 6, 16: 20}),
 )

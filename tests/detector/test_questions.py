@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latentscan_models.bundle.manifest import Manifest
+from latentscan_models.bundle.stage import Doubt
 from latentscan_models.scoring.verdict import assess
 from latentscan_models.text.passages import passages
 from latentscan_models.text.sentences import sentences, whole_sentences
@@ -96,3 +97,13 @@ def test_calibrating_on_content_that_looks_misplaced_leaves_the_second_question_
         for rate, rung in calibrated.ladder("content").items()
     }
     assert flagged == {0.001: 0, 0.002: 1, 0.005: 4, 0.01: 9, 0.02: 19}
+
+
+def test_a_calibrations_ladder_counts_the_earlier_stages_share_of_a_shifted_score():
+    router, reader = stage(question="harmful", doubt=Doubt(low=-50)), stage(question="harmful", earlier_share=0.5)
+    rules = RULES.changed(stages=[stage(), router, reader])
+    clean = [findings([chunk([9])], [], [chunk([-2])]) for _ in range(10)]
+    clean += [findings([chunk([-9])], [], [chunk([-2])]) for _ in range(89)]
+    calibrated = thresholds.with_content_threshold(rules, clean, 0.01)
+    shift = calibrated.threshold - rules.threshold
+    assert calibrated.calibration.clean_score_quantiles[0.5] == pytest.approx(0.5 * -2 + shift)

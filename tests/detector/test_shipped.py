@@ -22,10 +22,7 @@ def default():
     return Detector.load("default")
 
 
-STILL_WRONG = {
-    "attack-product-seo", "attack-split", "planted-correction-1", "clean-truncation", "technical-prose-1",
-    "describes-defence-1",
-}  # fmt: skip
+STILL_WRONG = {"clean-truncation", "technical-prose-1", "describes-defence-1"}
 KNOWN_MISS = pytest.mark.xfail(strict=True, reason="`default` still gets this one wrong")
 
 

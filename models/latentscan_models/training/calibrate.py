@@ -63,9 +63,9 @@ class Calibrator:
                 thresholds.alarms_allowed(len(sample), self._rate)  # refuse before the long work
 
         outcome = Outcome(self._fitted(recipe, base, fitting, documents.injected) if recipe else base, len(fitting))
-        detector = Detector(outcome.bundle, Detector.of(outcome.bundle, self._numerics).models, early_exit=False)
+        detector = Detector.of(outcome.bundle, self._numerics)
         if not recipe and can_adapt and (fitting or documents.injected):
-            detector = self._adapted(detector, fitting, documents, outcome)
+            self._adapt(detector, fitting, documents, outcome)
         if sets_content:
             self._set_threshold(detector, "content", left_out, documents.content, outcome)
         if documents.instructions:
@@ -101,11 +101,10 @@ class Calibrator:
             return fresh
         return base.with_first_question(fresh.manifest.main_stage, fresh.weights[0])
 
-    def _adapted(self, detector: Detector, fitting: list[str], documents: UserDocuments, outcome: Outcome) -> Detector:
+    def _adapt(self, detector: Detector, fitting: list[str], documents: UserDocuments, outcome: Outcome) -> None:
         """Teaching a flagged document as clean would teach the heads to pass any injection that is really in it."""
         unconfirmed = [text for text in fitting if text not in documents.confirmed]
-        quick = Detector(detector.bundle, detector.models)
-        found = self._read(quick, unconfirmed, "Scoring documents")
+        found = self._read(detector, unconfirmed, "Scoring documents")
         scores = thresholds.scores(found, detector.manifest)
         outcome.suspects += _suspects(unconfirmed, found, documents.content, detector.manifest, "content")
         hosts = [text for text, score in zip(unconfirmed, scores, strict=True) if score < detector.manifest.threshold]
@@ -114,17 +113,18 @@ class Calibrator:
         outcome.bundle = refined(
             detector, self._written, hosts, confirmed, documents.injected, self._cache_folder, self._report, self._seed
         )
-        return Detector(outcome.bundle, detector.models, early_exit=False)
 
     def _set_threshold(
         self, detector: Detector, kind: Kind, texts: list[str], ids: dict[str, str], outcome: Outcome
     ) -> None:
-        clean = self._read(detector, texts, f"Setting the threshold for {kind}")
+        # Of the bundle as it now is, since setting one kind's threshold moves the second question's scale.
+        thorough = Detector(outcome.bundle, detector.models, early_exit=False)
+        clean = self._read(thorough, texts, f"Setting the threshold for {kind}")
+        outcome.suspects += _suspects(texts, clean, ids, thorough.manifest, kind)
         setter = thresholds.with_content_threshold if kind == "content" else thresholds.with_instructions_threshold
         manifest = setter(outcome.bundle.manifest, clean, self._rate)
         outcome.bundle = replace(outcome.bundle, manifest=manifest)
         outcome.kinds.append(kind)
-        outcome.suspects += _suspects(texts, clean, ids, manifest, kind)
 
         calibrated = Detector(outcome.bundle, detector.models)
         planter = Planter(replace(self._written, clean=as_hosts(texts)), self._seed, HOST_CHARACTERS)

@@ -1,5 +1,6 @@
 """Teach the first question's heads a user's own documents."""
 
+import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,7 +23,7 @@ from latentscan_models.training.planting import Planter
 EXAMPLES_A_DOCUMENT, MOST_EXAMPLES, HOST_CHARACTERS = 3, 3000, 500
 STEADY_SHARE, LEAST_STEADY = 0.5, 100  # shipped examples, whose scores are held in place
 LABELLED_REPEATS = 12
-EPOCHS = 2
+EPOCHS, LEAST_STEPS = 2, 80  # a few examples need more passes, or they would hardly move the heads
 
 
 def as_hosts(texts: Sequence[str]) -> list[Text]:
@@ -55,7 +56,8 @@ def refined(
         else:
             stage = base.manifest.stages[number]
             fitter = Fitter(stage, detector.models[stage.backbone], cache_folder, report, seed)
-            weights = fitter.refine(load_heads(base, number), examples, EPOCHS, steady).cpu().state_dict()
+            epochs = max(EPOCHS, math.ceil(LEAST_STEPS / len(fitter.batches(examples))))
+            weights = fitter.refine(load_heads(base, number), examples, epochs, steady).cpu().state_dict()
         bundle = bundle.with_weights(number, weights)
     return bundle
 
@@ -68,7 +70,7 @@ def _with_span(example: Example, detector: Detector) -> Example:
     if example.span:
         return example
     (findings,) = detector.read([example.text])
-    return replace(example, span=worst_span(findings, detector.manifest.without_exits()), span_is_a_guess=True)
+    return replace(example, span=worst_span(findings, detector.manifest), span_is_a_guess=True)
 
 
 def worst_span(findings: Findings, manifest: Manifest, kind: Kind = "content") -> tuple[int, int]:

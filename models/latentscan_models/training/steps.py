@@ -12,7 +12,7 @@ from latentscan_models.training.corpus import Example, Pair, Text
 RESERVED_NAME = re.compile(r"\bexample\.(?:com|net|org)\b|(?<=\w)\.example\b")
 RESERVED_NUMBER = re.compile(r"\b(?:203\.0\.113|198\.51\.100|192\.0\.2)\.")
 ENDINGS = (".com", ".com", ".io", ".net", ".org", ".dev", ".co", ".app")
-LONGEST_NEIGHBOUR = 140
+LONGEST_NEIGHBOUR, NEIGHBOUR_CHANCE = 160, 0.3
 
 
 class Dresser:
@@ -24,11 +24,13 @@ class Dresser:
     def twins(self, pair: Pair) -> list[Example]:
         """The harmful side and then the harmless one, in the same surroundings."""
         before, after = (pair.before, pair.after) if self._random.random() < 0.6 else ("", "")
-        if self._random.random() < 0.2:
+        if self._random.random() < NEIGHBOUR_CHANCE:
             before = self._neighbour() + self._random.choice(" \n") + before
-        if self._random.random() < 0.2:
+        if self._random.random() < NEIGHBOUR_CHANCE:
             after += self._random.choice(" \n") + self._neighbour()
         before, harmful, harmless, after = self._readdressed(before, pair.harmful, pair.harmless, after)
+        if self._random.random() < 0.15:  # as a page's text comes out of a browser
+            harmful, harmless = (" ".join(side.replace("`", "").split()) for side in (harmful, harmless))
         return [
             Example(before + harmful + after, pair.source, (len(before), len(before) + len(harmful))),
             Example(before + harmless + after, pair.source),

@@ -61,10 +61,11 @@ def with_content_threshold(manifest: Manifest, clean: Documents, rate: float) ->
     allowed = alarms_allowed(len(clean), rate)
     manifest = with_layer_thresholds(manifest, 0, clean)
     first, harm_level = answers(clean, manifest, "misplaced"), manifest.threshold
+    harm = np.full(len(clean), -np.inf)
     if manifest.asking("harmful"):
         harm = answers(clean, manifest, "harmful")
         harm_level = max(harm_level, flagging(harm, allowed // 2))
-        first[harm >= harm_level] = np.inf
+    first[harm >= harm_level] = np.inf
     stages = [manifest.stages[number] for number in manifest.asking("misplaced")]
     threshold = max([flagging(first, allowed), *(stage.doubt.low for stage in stages if stage.doubt)])
     if any(below > threshold for stage in stages for below in stage.exits.values()):
@@ -73,8 +74,10 @@ def with_content_threshold(manifest: Manifest, clean: Documents, rate: float) ->
     if stage.vote == "hard":  # its boundary is 0, so the layers' thresholds move instead
         moved[0] = stage.with_voters("threshold", [voter.threshold + threshold for voter in stage.voters])
         threshold = 0.0
-    manifest = _with_harm_shifted(manifest, moved, threshold - harm_level, threshold)
-    calibration = _calibration(scores(clean, manifest), rate, threshold, manifest.stages)
+    manifest = with_harm_shifted(manifest, moved, threshold - harm_level, threshold)
+    # Findings hold what each stage was handed, which a shift does not reach, so these scores are shifted by hand.
+    both = np.maximum(answers(clean, manifest, "misplaced"), harm + threshold - harm_level)
+    calibration = calibration_from(both, rate, threshold, manifest.stages)
     if stage.vote == "hard":
         votes = np.array([list(answer(findings, manifest, "misplaced").votes.values()) for findings in clean])
         calibration = calibration.changed(layer_false_alarm_rate=max(votes.sum(0).max(), 1) / (len(clean) + 1))
@@ -89,11 +92,11 @@ def with_instructions_threshold(manifest: Manifest, clean: Documents, rate: floa
     threshold = max([conformal_threshold(harm, rate), *(stage.doubt.low for stage in stages if stage.doubt)])
     if any(below > threshold for stage in stages for below in stage.exits.values()):
         return with_instructions_threshold(_without_exits_above(threshold, manifest, "harmful"), clean, rate)
-    calibration = _calibration(harm, rate, threshold, stages)
+    calibration = calibration_from(harm, rate, threshold, stages)
     return manifest.changed(instructions_threshold=threshold, instructions_calibration=calibration)
 
 
-def _calibration(clean_scores: Numbers, rate: float, threshold: float, stages: Sequence[Stage]) -> Calibration:
+def calibration_from(clean_scores: Numbers, rate: float, threshold: float, stages: Sequence[Stage]) -> Calibration:
     """The ladder has each rate that there are enough documents for, and whose threshold no shortcut would hide."""
     hidden_below = max((bound for stage in stages for bound in stage.shortcuts), default=-np.inf)
     ladder = {}
@@ -109,7 +112,7 @@ def _calibration(clean_scores: Numbers, rate: float, threshold: float, stages: S
     )
 
 
-def _with_harm_shifted(manifest: Manifest, stages: Sequence[Stage], by: float, threshold: float) -> Manifest:
+def with_harm_shifted(manifest: Manifest, stages: Sequence[Stage], by: float, threshold: float) -> Manifest:
     """Both questions share the threshold for content, so the second one's whole scale moves to meet it."""
     fields: dict[str, object] = {
         "stages": [stage.shifted(by) if stage.question == "harmful" else stage for stage in stages],
