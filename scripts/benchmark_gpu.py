@@ -86,7 +86,7 @@ def report(name: str, detector: Detector, documents: list[str], rate: float) -> 
 
 
 def main() -> None:
-    bundles = {"default's gate": stage_alone("default", 0)}
+    bundles = {"default's sieve": stage_alone("default", 0)}
     bundles |= {f"{name}'s last stage": stage_alone(name, -1) for name in ("default", "paper", "accurate")}
     numerics = Numerics.fastest("cuda")
     texts = [text.text for text in written_sample().clean if text.language == "en"]

@@ -36,7 +36,7 @@ def main() -> None:
     before = bundle.with_weights(bundle.manifest.asking("harmful")[-1], parts.reader(len(PASS_RATES) - 1))
     report("Steps, before the reader is taught evasions", parts.detector(before), steps, "instructions")
     report("Steps", parts.detector(bundle), steps, "instructions")
-    report("Steps as content, where the gate is attacked too", parts.detector(bundle), steps, "content")
+    report("Steps as content, where the sieve is attacked too", parts.detector(bundle), steps, "content")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import left_out
 import second_question
 import torch
 from safetensors.torch import load_file, save_file
-from stages import ADAPTED_AFTER, DEEP_FIRST, FIRST, GATE, LARGE_FIRST, READER, ROUTER
+from stages import ADAPTED_AFTER, DEEP_FIRST, FIRST, LARGE_FIRST, READER, ROUTER, SIEVE
 from torch import Tensor
 
 from latentscan_models.backbone.checkpoint import Checkpoint
@@ -33,7 +33,7 @@ from latentscan_models.training.samples import samples
 Weights = dict[str, Tensor]
 
 SHIFT = 0.09  # what the first question's heads were fitted with
-GATE_UNITS = 96
+SMALL_HEAD_UNITS = 96
 ADAPTER_RANK, ADAPTER_BATCH_TOKENS = 8, 1024
 PASS_RATES = (1.0, 0.8, 0.5)  # the reader's passes, by their share of the full learning rate
 MINING_LEVEL = -3.0  # the router's score from which a clean passage is worth teaching
@@ -83,16 +83,18 @@ class Parts:
 
         return self._kept("large-first", fit if self._afresh else partial(_shipped, "accurate", LARGE_FIRST))
 
-    def gate(self) -> Weights:
+    def sieve(self) -> Weights:
         def fit() -> Weights:
-            return halved(self._fitter(GATE).fit(first_question.planted(self.kept, 260_000, 2), 1, GATE_UNITS, SHIFT))
+            return halved(
+                self._fitter(SIEVE).fit(first_question.planted(self.kept, 260_000, 2), 1, SMALL_HEAD_UNITS, SHIFT)
+            )
 
-        return self._kept("gate", fit)
+        return self._kept("sieve", fit)
 
     def router(self) -> Weights:
         def fit() -> Weights:
             examples = second_question.for_the_router(self.kept, 140_000, 0)
-            return halved(self._fitter(ROUTER).fit(examples, 1, GATE_UNITS, SHIFT))
+            return halved(self._fitter(ROUTER).fit(examples, 1, SMALL_HEAD_UNITS, SHIFT))
 
         return self._kept("router", fit)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from bundle_thresholds import Trials, length_allowance
 from parts import Parts, alone
-from stages import DEEP_FIRST, FIRST, GATE, LARGE_FIRST, READER, ROUTER
+from stages import DEEP_FIRST, FIRST, LARGE_FIRST, READER, ROUTER, SIEVE
 
 from latentscan_models.assessment import QUESTIONS
 from latentscan_models.bundle.manifest import Manifest
@@ -26,7 +26,7 @@ HARM_RATE, INSTRUCTIONS_RATE = 0.005, 0.01  # the second question's false alarms
 
 # Shortcuts, chosen on the trials; `shortcut_cost.py` measures what they lose together. They leave a margin, since other
 # people's attacks are fainter than ours.
-GATE_DOUBT = Doubt(low=-3.2, context_tokens=16)
+SIEVE_DOUBT = Doubt(low=-3.2, context_tokens=16)
 FIRST_EXITS = (-3.3, -2.8, -2.6, -1.8, None)
 # Cut short, clean text scores higher, so a stretch is read again with context unless it is plainly an injection.
 SCREEN_DOUBT = Doubt(low=-0.5, high=6.0, context_tokens=96)
@@ -35,15 +35,15 @@ ROUTER_DOUBT = Doubt(low=-2.5)
 READER_EXITS = (-4.0, -3.7, -3.2, None)
 ROUTER_SHIFT = -6.0  # what the router settles ranks below what the reader does
 ROUTER_SHARE = 0.3  # of the reader's score: the two seldom misfire on the same passage
-# `accurate` lets more through the gate, and its large backbone reads what lies around the threshold.
-WIDE_GATE_DOUBT = GATE_DOUBT.changed(low=-3.8)
+# `accurate` lets more through the sieve, and its large backbone reads what lies around the threshold.
+WIDE_SIEVE_DOUBT = SIEVE_DOUBT.changed(low=-3.8)
 LARGE_DOUBT, SMALL_SHARE = Doubt(low=-1.7, high=6.0, context_tokens=64), 0.3
 
 
 def default(parts: Parts, trials: Trials) -> Bundle:
     first = _lifted(_regained(parts, trials) + SHORTCUT_ALLOWANCE).with_voters("exit_below", FIRST_EXITS)
     stages = (
-        GATE.changed(doubt=GATE_DOUBT),
+        SIEVE.changed(doubt=SIEVE_DOUBT),
         first.changed(doubt=SCREEN_DOUBT),
         first,
         ROUTER.changed(doubt=ROUTER_DOUBT).shifted(ROUTER_SHIFT),
@@ -57,7 +57,7 @@ def default(parts: Parts, trials: Trials) -> Bundle:
         instructions_threshold=THRESHOLD,
         instructions_calibration=UNCALIBRATED,
     )
-    bundle = Bundle(manifest, (parts.gate(), parts.first(), parts.first(), parts.router(), parts.reader()))
+    bundle = Bundle(manifest, (parts.sieve(), parts.first(), parts.first(), parts.router(), parts.reader()))
     content, instructions = _read(parts, bundle, trials.content), _read(parts, bundle, trials.instructions)
 
     level = thresholds.conformal_threshold(thresholds.answers(content, manifest, "harmful"), HARM_RATE)
@@ -72,9 +72,9 @@ def default(parts: Parts, trials: Trials) -> Bundle:
 
 def accurate(parts: Parts, trials: Trials) -> Bundle:
     small = Bundle.load("default")
-    gate, screen, _, *second = small.manifest.stages
+    sieve, screen, _, *second = small.manifest.stages
     large = LARGE_FIRST.shifted(THRESHOLD - LARGE_THRESHOLD).changed(earlier_share=SMALL_SHARE)
-    stages = [gate.changed(doubt=WIDE_GATE_DOUBT), screen.changed(doubt=LARGE_DOUBT), large, *second]
+    stages = [sieve.changed(doubt=WIDE_SIEVE_DOUBT), screen.changed(doubt=LARGE_DOUBT), large, *second]
     weights = (*small.weights[:2], parts.large_first(), *small.weights[3:])
     bundle = Bundle(small.manifest.changed(stages=stages), weights)
     # A part will do, since these set no threshold of its own, and the large backbone is slow.

@@ -1,4 +1,4 @@
-"""What the gate, the router and every exit together cost in recall, on families that nothing was fitted on.
+"""What the sieve, the router and every exit together cost in recall, on families that nothing was fitted on.
 
 python scripts/bundles/shortcut_cost.py CORPUS
 """

@@ -42,8 +42,8 @@ LARGE_FIRST = FIRST.changed(
     length_allowance=0.13431629128353,
 )
 # These two read embeddings alone, which costs so little that small chunks would be most of the work.
-GATE = FIRST.changed(voters=_voters({0: 1}), length_allowance=0, framing=FIRST.framing.changed(chunk_tokens=1024))
-ROUTER = GATE.changed(question="harmful")
+SIEVE = FIRST.changed(voters=_voters({0: 1}), length_allowance=0, framing=FIRST.framing.changed(chunk_tokens=1024))
+ROUTER = SIEVE.changed(question="harmful")
 READER = ROUTER.changed(
     reads="sentences",
     framing=Framing(prefix_ids=QUESTION, suffix_ids=ANSWER, chunk_tokens=192, overlap_tokens=64),
