@@ -85,9 +85,8 @@ class Parts:
 
     def sieve(self) -> Weights:
         def fit() -> Weights:
-            return halved(
-                self._fitter(SIEVE).fit(first_question.planted(self.kept, 260_000, 2), 1, SMALL_HEAD_UNITS, SHIFT)
-            )
+            examples = first_question.planted(self.kept, 260_000, 2)
+            return halved(self._fitter(SIEVE).fit(examples, 1, SMALL_HEAD_UNITS, SHIFT))
 
         return self._kept("sieve", fit)
 
