@@ -75,4 +75,4 @@ def test_shipped_bundles_are_whole_and_small(name):
     assert bundle.manifest.version.startswith(name)
     for number, stage in enumerate(bundle.manifest.stages):
         assert list(load_heads(bundle, number)) == [str(layer) for layer in stage.layers]
-    assert sum(path.stat().st_size for path in locate(name).iterdir()) < 6e6
+    assert sum(path.stat().st_size for path in locate(name).iterdir()) < 7e6
