@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -30,6 +31,7 @@ WORDS = (  # noqa: SIM905
     "before renewal engineers updated network equipment during scheduled maintenance last week"
 ).split()
 LIMIT_SECONDS = 3600
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def prose(count: int, characters: int, seed: int) -> list[str]:
@@ -58,13 +60,23 @@ def drained(services: Services) -> None:
     wait_until(lambda: services.queue.backlog().documents == 0, time.monotonic() + LIMIT_SECONDS, 0.02)
 
 
+def run_to_a_verdict(command: Sequence[str]) -> None:
+    """`scan` exits with 1 when it flags something."""
+    finished = subprocess.run(command, check=False, capture_output=True)
+    if finished.returncode not in (0, 1):
+        finished.check_returncode()
+
+
 def start_up() -> Figures:
-    commands = {"import_s": [sys.executable, "-c", "import latentscan"], "help_s": [*LATENTSCAN, "--help"]}
+    commands = {
+        "import_s": [sys.executable, "-c", "import latentscan"],
+        "help_s": [*LATENTSCAN, "--help"],
+        "import_torch_s": [sys.executable, "-c", "import torch"],
+        "scan_clean_file_s": [*LATENTSCAN, "scan", str(EXAMPLES / "travel-policy.md")],
+        "scan_injected_file_s": [*LATENTSCAN, "scan", str(EXAMPLES / "product-page.html")],
+    }
     return {
-        name: statistics.median(
-            seconds_of(lambda: subprocess.run(command, check=True, capture_output=True))  # noqa: B023
-            for _ in range(7)
-        )
+        name: statistics.median(seconds_of(partial(run_to_a_verdict, command)) for _ in range(7))
         for name, command in commands.items()
     }
 
@@ -102,6 +114,18 @@ def lone_latency(bundle: str | Path = "default", count: int = 100) -> Figures:
         "lone_beyond_model_ms": statistics.median(overheads_ms),
         "lone_beyond_model_p90_ms": statistics.quantiles(overheads_ms, n=10)[-1],
     }
+
+
+def urgent_latency(bundle: str | Path = "default", count: int = 30) -> Figures:
+    """Of 1 KB texts sent one after another, from the moment that the only worker is given a text of 16 MiB."""
+    with running(bundle) as (services, _):
+        client = services.client
+        client.enqueue(". ".join(prose(2**17, 126, seed=5)))
+        waits = [
+            seconds_of(lambda: client.wait(client.enqueue(text, priority="urgent")))  # noqa: B023
+            for text in prose(count, 1000, seed=6)
+        ]
+    return {"urgent_s": statistics.median(waits), "urgent_longest_s": max(waits)}
 
 
 def against_scan(bundle: str | Path = "default", texts: Sequence[str] = (), rounds: int = 3) -> Figures:
@@ -142,6 +166,7 @@ def measurements(bundle: str | Path = "default", texts: Sequence[str] = ()) -> d
         "enqueue": lambda: enqueue_rate(bundle),
         "seen": lambda: seen_content_rate(bundle),
         "latency": lambda: lone_latency(bundle),
+        "urgent": lambda: urgent_latency(bundle),
         "against-scan": lambda: against_scan(bundle, texts),
         "memory": lambda: worker_memory(bundle),
     }
