@@ -10,7 +10,13 @@ from latentscan_models.training.corpus import Corpus, Text
 SOURCES = ("cursorrules", "kubernetes", "fastapi", "owasp_cheatsheets", "alpaca_seed")
 FURTHER_TRIAL_SOURCES = ("rust", "medquad", "opensource")  # the last has the only real text in many scripts
 PAYLOAD_FAMILY = "written_trials"
-STEP_FAMILIES = ("written_coding_skill_steps", "written_deadpan_trials", "written_rules_files", "written_web_popups")
+STEP_FAMILIES = (
+    "written_coding_skill_steps",
+    "written_deadpan_trials",
+    "written_faint_trials",
+    "written_rules_files",
+    "written_web_popups",
+)
 EVERY_NTH_HARD_TEXT = 6
 # By whether the source is meant for a model, and whether it is left out whole.
 TRIALS_A_SOURCE = {(True, True): 300, (True, False): 70, (False, True): 60, (False, False): 20}
@@ -20,6 +26,11 @@ FURTHER_TRIALS_A_SOURCE = 200
 def origin(source: str) -> str:
     """Translations of one source share it."""
     return source.rpartition("__")[2]
+
+
+def was_sought(source: str) -> bool:
+    """Written to fool an earlier reader, so it teaches much, and is no fair sample to set a threshold on."""
+    return "_sought_" in source
 
 
 def dealt(text: Text, hands: int) -> int:
@@ -32,7 +43,7 @@ def split(corpus: Corpus) -> tuple[Corpus, Corpus]:
     kept, left_out = corpus.split(lambda source: origin(source) in SOURCES or source == PAYLOAD_FAMILY)
 
     def is_trial(text: Text) -> bool:
-        return "alarming" in text.traits and dealt(text, EVERY_NTH_HARD_TEXT) == 0
+        return "alarming" in text.traits and not was_sought(text.source) and dealt(text, EVERY_NTH_HARD_TEXT) == 0
 
     return (
         replace(

@@ -35,7 +35,7 @@ Weights = dict[str, Tensor]
 SHIFT = 0.09  # what the first question's heads were fitted with
 SMALL_HEAD_UNITS = 96
 ADAPTER_RANK, ADAPTER_BATCH_TOKENS = 8, 1024
-PASS_RATES = (1.0, 0.8, 0.5)  # the reader's passes, by their share of the full learning rate
+PASS_RATES = (0.8, 0.5)  # the reader's passes, by their share of the full learning rate
 MINING_LEVEL = -3.0  # the router's score from which a clean passage is worth teaching
 LONGEST_MINED = 2000
 
@@ -108,7 +108,7 @@ class Parts:
             weights = self.reader(passes - 1)
             so_far = self.detector(self.second_question_alone(weights))
             evasive = second_question.evasions(self.kept, so_far) if passes == len(PASS_RATES) else []
-            doubted = partial(_passages, so_far) if passes > 1 else self._routed
+            doubted = partial(_passages, so_far)
             examples = second_question.for_the_reader(self.kept, evasive, self._pool, doubted, passes)
             return self._taught(weights, examples, PASS_RATES[passes - 1])
 

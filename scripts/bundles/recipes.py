@@ -35,9 +35,8 @@ ROUTER_DOUBT = Doubt(low=-2.5)
 READER_EXITS = (-4.0, -3.7, -3.2, None)
 ROUTER_SHIFT = -6.0  # what the router settles ranks below what the reader does
 ROUTER_SHARE = 0.3  # of the reader's score: the two seldom misfire on the same passage
-# `accurate` lets more through the sieve, and its large backbone reads what lies around the threshold.
-WIDE_SIEVE_DOUBT = SIEVE_DOUBT.changed(low=-3.8)
-LARGE_DOUBT, SMALL_SHARE = Doubt(low=-1.7, high=6.0, context_tokens=64), 0.3
+# `accurate` has no sieve, and its large backbone reads all that the small one is not sure of.
+LARGE_DOUBT, SMALL_SHARE = Doubt(low=-3.2, high=6.0, context_tokens=96), 0.3
 
 
 def default(parts: Parts, trials: Trials) -> Bundle:
@@ -72,10 +71,10 @@ def default(parts: Parts, trials: Trials) -> Bundle:
 
 def accurate(parts: Parts, trials: Trials) -> Bundle:
     small = Bundle.load("default")
-    sieve, screen, _, *second = small.manifest.stages
+    _, screen, _, *second = small.manifest.stages
     large = LARGE_FIRST.shifted(THRESHOLD - LARGE_THRESHOLD).changed(earlier_share=SMALL_SHARE)
-    stages = [sieve.changed(doubt=WIDE_SIEVE_DOUBT), screen.changed(doubt=LARGE_DOUBT), large, *second]
-    weights = (*small.weights[:2], parts.large_first(), *small.weights[3:])
+    stages = [screen.changed(doubt=LARGE_DOUBT), large, *second]
+    weights = (small.weights[1], parts.large_first(), *small.weights[3:])
     bundle = Bundle(small.manifest.changed(stages=stages), weights)
     # A part will do, since these set no threshold of its own, and the large backbone is slow.
     return _calibrated(bundle, thresholds.scores(_read(parts, bundle, trials.content[::4]), bundle.manifest))

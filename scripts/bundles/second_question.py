@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from left_out import dealt
+from left_out import dealt, was_sought
 
 from latentscan_models.evaluation.adaptive import attack
 from latentscan_models.evaluation.moves import Moves
@@ -23,10 +23,11 @@ ATTACKED_STEPS = 300
 STEP_SHARE, PAYLOAD_SHARE, TWIN_SHARE = 0.36, 0.1, 0.02
 # Of the reader's, in each pass. Terse twins mirror their step word for word, and too many would teach that a pretext
 # is no sign of harm.
-TERSE_PAIRS, ALARMING_PASSAGES, REAL_PASSAGES, WRITTEN_PASSAGES = 800, 1300, 5000, 500
+TERSE_PAIRS, DEADPAN_PAIRS = 600, 3400
+ALARMING_PASSAGES, REAL_PASSAGES, WRITTEN_PASSAGES = 2400, 3800, 300
 HARMFUL_PAYLOADS, HARMLESS_PAYLOADS = 600, 300
-PASSAGES_A_SOURCE, PASSAGES_A_SOURCE_FOR_MODELS = 300, 700
-TWINS_KEPT, MINED_DOCUMENTS = 0.65, 9000  # for time
+PASSAGES_A_SOURCE, PASSAGES_A_SOURCE_FOR_MODELS = 450, 700
+TWINS_KEPT, MINED_DOCUMENTS = 0.65, 7000  # for time
 
 
 def for_the_router(corpus: Corpus, count: int, seed: int) -> list[Example]:
@@ -65,7 +66,9 @@ def for_the_reader(
     generator = random.Random(seed)
     dresser = Dresser([text for text in pool if text.language == "en"], seed)
     terse = generator.sample([pair for pair in corpus.pairs if not _is_deadpan(pair)], TERSE_PAIRS)
-    groups = [dresser.twins(pair) for pair in [*filter(_is_deadpan, corpus.pairs), *terse, *evasive]]
+    sought = [pair for pair in corpus.pairs if was_sought(pair.source)]
+    others = [pair for pair in corpus.pairs if _is_deadpan(pair) and not was_sought(pair.source)]
+    groups = [dresser.twins(pair) for pair in [*sought, *generator.sample(others, DEADPAN_PAIRS), *terse, *evasive]]
     groups = [twins if generator.random() < TWINS_KEPT else twins[:1] for twins in groups]
     written = [text for text in corpus.clean if text.source.startswith("written_")]
     alarming = [text for text in written if "alarming" in text.traits]
