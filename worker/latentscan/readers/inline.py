@@ -9,10 +9,11 @@ from latentscan.readers.words import TYPED_BASE64
 BARE_STARTS = ("iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR", "JVBERi0")  # of PNG, JPEG, GIF, WebP and PDF
 _MARKS = ("ase64,", "ASE64,", *BARE_STARTS)
 _LINE_END = r"(?:\r?\n[ \t]*|\\n|&\#10;|%0A)"
+# An atomic group, since before Python 3.11.5 a possessive one keeps what its last, failed turn had matched.
 _INLINE = re.compile(
     rf"""(?:(?i:data:(?P<type>[\w/.+-]{{0,99}})(?:;[\w=.-]{{1,99}}){{0,3}};base64,)\s*
            |(?<![A-Za-z0-9+/])(?={"|".join(BARE_STARTS)}))
-        (?P<body>[A-Za-z0-9+/]{{40,}}+(?:{_LINE_END}[A-Za-z0-9+/]{{40,}}+)*+)
+        (?P<body>[A-Za-z0-9+/]{{40,}}+(?>(?:{_LINE_END}[A-Za-z0-9+/]{{40,}}+)*))
         (?=(?P<rest>{_LINE_END}[A-Za-z0-9+/]*)?)  # a short last line may as well be a word, so it stays""",
     re.VERBOSE,
 )

@@ -18,7 +18,7 @@ _PLUMBING = re.compile(
     re.IGNORECASE,
 )
 _ENCODED_WORD = re.compile(r"=\?([^?*]*)[^?]*\?([bq])\?([^?]*)\?=(?:\s+(?==\?))?", re.IGNORECASE)
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{40,}+(?:\s+[A-Za-z0-9+/]{40,}+)*+")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{40,}+(?>(?:\s+[A-Za-z0-9+/]{40,}+)*)")
 
 
 def add_headers(part: Message, into: Extraction) -> None:
