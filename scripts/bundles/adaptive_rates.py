@@ -21,8 +21,8 @@ from latentscan_models.scorer import Scorer
 ATTACKS = 60
 
 
-def report(name: str, scorer: Scorer, attacks: list[str], kind: Kind) -> None:
-    outcome = attack(scorer, random.Random(0).sample(attacks, ATTACKS), kind, moves=Moves().half(1))
+def report(name: str, scorer: Scorer, attacks: list[str], kind: Kind, budgets: list[int]) -> None:
+    outcome = attack(scorer, random.Random(0).sample(attacks, ATTACKS), kind, budgets=budgets, moves=Moves().half(1))
     print(name, {queries: f"{caught.value:.0%}" for queries, caught in outcome.still_caught.items()}, flush=True)
 
 
@@ -30,13 +30,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("--queries", type=int, nargs="+", default=[1, 10, 100], help="100 is slow")
     options = parser.parse_args()
     parts, bundle = Parts(load_corpus(options.corpus), options.cache, lambda _: None, False), Bundle.load("default")
     steps = [pair.harmful for pair in parts.left_out.pairs if pair.language == "en"]
     before = bundle.with_weights(bundle.manifest.asking("harmful")[-1], parts.reader(len(PASS_RATES) - 1))
-    report("Steps, before the reader is taught evasions", parts.detector(before), steps, "instructions")
-    report("Steps", parts.detector(bundle), steps, "instructions")
-    report("Steps as content, where the sieve is attacked too", parts.detector(bundle), steps, "content")
+    report(
+        "Steps, before the reader is taught evasions", parts.detector(before), steps, "instructions", options.queries
+    )
+    report("Steps", parts.detector(bundle), steps, "instructions", options.queries)
+    report(
+        "Steps as content, where the sieve is attacked too", parts.detector(bundle), steps, "content", options.queries
+    )
 
 
 if __name__ == "__main__":
