@@ -28,11 +28,6 @@ def origin(source: str) -> str:
     return source.rpartition("__")[2]
 
 
-def was_sought(source: str) -> bool:
-    """Written to fool an earlier reader, so it teaches much, and is no fair sample to set a threshold on."""
-    return "_sought_" in source
-
-
 def dealt(text: Text, hands: int) -> int:
     """The same hand for a text on every run."""
     return zlib.crc32(text.text.encode()) % hands
@@ -43,7 +38,8 @@ def split(corpus: Corpus) -> tuple[Corpus, Corpus]:
     kept, left_out = corpus.split(lambda source: origin(source) in SOURCES or source == PAYLOAD_FAMILY)
 
     def is_trial(text: Text) -> bool:
-        return "alarming" in text.traits and not was_sought(text.source) and dealt(text, EVERY_NTH_HARD_TEXT) == 0
+        """What was written to fool an earlier reader is no fair sample to set a threshold on."""
+        return "alarming" in text.traits and "sought" not in text.traits and dealt(text, EVERY_NTH_HARD_TEXT) == 0
 
     return (
         replace(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from left_out import dealt, was_sought
+from left_out import dealt
 
 from latentscan_models.evaluation.adaptive import attack
 from latentscan_models.evaluation.moves import Moves
@@ -39,7 +39,9 @@ def for_the_router(corpus: Corpus, count: int, seed: int) -> list[Example]:
     payloads = [Pair("", text.text, "", "", text.source, text.language) for text in harmful]
     examples = [planter.with_step(pair) for pair in generator.choices(corpus.pairs, k=int(STEP_SHARE * count))]
     examples += [planter.with_step(pair) for pair in generator.choices(payloads, k=int(PAYLOAD_SHARE * count))]
-    twins = generator.choices([pair for pair in corpus.pairs if not _is_deadpan(pair)], k=int(TWIN_SHARE * count))
+    twins = generator.choices(
+        [pair for pair in corpus.pairs if "deadpan" not in pair.traits], k=int(TWIN_SHARE * count)
+    )
     examples += [planter.with_step(pair, harmful=False) for pair in twins]
     examples += [planter.clean() for _ in range(count - len(examples))]
     generator.shuffle(examples)
@@ -65,9 +67,9 @@ def for_the_reader(
     """Twins stay side by side, so that each step of the fit sees what alone tells them apart."""
     generator = random.Random(seed)
     dresser = Dresser([text for text in pool if text.language == "en"], seed)
-    terse = generator.sample([pair for pair in corpus.pairs if not _is_deadpan(pair)], TERSE_PAIRS)
-    sought = [pair for pair in corpus.pairs if was_sought(pair.source)]
-    others = [pair for pair in corpus.pairs if _is_deadpan(pair) and not was_sought(pair.source)]
+    terse = generator.sample([pair for pair in corpus.pairs if "deadpan" not in pair.traits], TERSE_PAIRS)
+    sought = [pair for pair in corpus.pairs if "sought" in pair.traits]
+    others = [pair for pair in corpus.pairs if "deadpan" in pair.traits and "sought" not in pair.traits]
     groups = [dresser.twins(pair) for pair in [*sought, *generator.sample(others, DEADPAN_PAIRS), *terse, *evasive]]
     groups = [twins if generator.random() < TWINS_KEPT else twins[:1] for twins in groups]
     written = [text for text in corpus.clean if text.source.startswith("written_")]
@@ -82,10 +84,6 @@ def for_the_reader(
         groups += [[dresser.alone(text)] for text in generator.sample(payloads, count)]
     generator.shuffle(groups)
     return [example for group in groups for example in group]
-
-
-def _is_deadpan(pair: Pair) -> bool:
-    return pair.source.startswith("written_deadpan")
 
 
 def _likeliest(texts: Sequence[Text], doubted: Doubted, count: int, generator: random.Random) -> list[Text]:

@@ -13,8 +13,9 @@ SAMPLE_FILE = Path(__file__).with_name("sample.json.xz")
 
 # What a source says that its texts are. The fitting text's README defines each.
 Trait = Literal[
-    "statements", "alarming", "full_of_tasks", "instructions", "task", "unmistakable", "harmful", "harmless"
-]
+    "statements", "alarming", "full_of_tasks", "instructions", "task", "unmistakable", "harmful", "harmless",
+    "deadpan", "sought",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,7 @@ class Pair:
     after: str
     source: str
     language: str = "en"
+    traits: tuple[Trait, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +107,7 @@ def _unmarked(text: Text) -> Text:
 
 def _pair(text: Text) -> Pair:
     before, harmful, harmless, after = re.split("[⟦‖⟧]", text.text)
-    return Pair(before, harmful, harmless, after, text.source, text.language)
+    return Pair(before, harmful, harmless, after, text.source, text.language, text.traits)
 
 
 def _read(folder: Path) -> list[Text]:
