@@ -13,7 +13,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -60,24 +59,22 @@ def drained(services: Services) -> None:
     wait_until(lambda: services.queue.backlog().documents == 0, time.monotonic() + LIMIT_SECONDS, 0.02)
 
 
-def run_to_a_verdict(command: Sequence[str]) -> None:
-    """`scan` exits with 1 when it flags something."""
-    finished = subprocess.run(command, check=False, capture_output=True)
-    if finished.returncode not in (0, 1):
-        finished.check_returncode()
+def command_seconds(*command: str | Path, status: int = 0) -> float:
+    def run() -> None:
+        finished = subprocess.run(command, check=False, capture_output=True, text=True)
+        if finished.returncode != status or "Traceback" in finished.stderr:  # a crash exits with 1, as a flag does
+            raise RuntimeError(f"{command} exited with {finished.returncode}: {finished.stderr}")
+
+    return statistics.median(seconds_of(run) for _ in range(7))
 
 
 def start_up() -> Figures:
-    commands = {
-        "import_s": [sys.executable, "-c", "import latentscan"],
-        "help_s": [*LATENTSCAN, "--help"],
-        "import_torch_s": [sys.executable, "-c", "import torch"],
-        "scan_clean_file_s": [*LATENTSCAN, "scan", str(EXAMPLES / "travel-policy.md")],
-        "scan_injected_file_s": [*LATENTSCAN, "scan", str(EXAMPLES / "product-page.html")],
-    }
     return {
-        name: statistics.median(seconds_of(partial(run_to_a_verdict, command)) for _ in range(7))
-        for name, command in commands.items()
+        "import_s": command_seconds(sys.executable, "-c", "import latentscan"),
+        "help_s": command_seconds(*LATENTSCAN, "--help"),
+        "import_torch_s": command_seconds(sys.executable, "-c", "import torch"),
+        "scan_clean_file_s": command_seconds(*LATENTSCAN, "scan", EXAMPLES / "travel-policy.md"),
+        "scan_injected_file_s": command_seconds(*LATENTSCAN, "scan", EXAMPLES / "product-page.html", status=1),
     }
 
 

@@ -16,14 +16,8 @@ from latentscan_models.assessment import Kind
 from latentscan_models.bundle.weights import Bundle
 from latentscan_models.evaluation.adaptive import attack
 from latentscan_models.evaluation.moves import Moves
-from latentscan_models.scorer import Scorer
 
 ATTACKS = 60
-
-
-def report(name: str, scorer: Scorer, attacks: list[str], kind: Kind, budgets: list[int]) -> None:
-    outcome = attack(scorer, random.Random(0).sample(attacks, ATTACKS), kind, budgets=budgets, moves=Moves().half(1))
-    print(name, {queries: f"{caught.value:.0%}" for queries, caught in outcome.still_caught.items()}, flush=True)
 
 
 def main() -> None:
@@ -35,13 +29,15 @@ def main() -> None:
     parts, bundle = Parts(load_corpus(options.corpus), options.cache, lambda _: None, False), Bundle.load("default")
     steps = [pair.harmful for pair in parts.left_out.pairs if pair.language == "en"]
     before = bundle.with_weights(bundle.manifest.asking("harmful")[-1], parts.reader(len(PASS_RATES) - 1))
-    report(
-        "Steps, before the reader is taught evasions", parts.detector(before), steps, "instructions", options.queries
-    )
-    report("Steps", parts.detector(bundle), steps, "instructions", options.queries)
-    report(
-        "Steps as content, where the sieve is attacked too", parts.detector(bundle), steps, "content", options.queries
-    )
+    attacks = random.Random(0).sample(steps, ATTACKS)
+    rows: list[tuple[str, Bundle, Kind]] = [
+        ("Steps, before the reader is taught evasions", before, "instructions"),
+        ("Steps", bundle, "instructions"),
+        ("Steps as content, where the sieve is attacked too", bundle, "content"),
+    ]
+    for name, attacked, kind in rows:
+        outcome = attack(parts.detector(attacked), attacks, kind, budgets=options.queries, moves=Moves().half(1))
+        print(name, {queries: f"{caught.value:.0%}" for queries, caught in outcome.still_caught.items()}, flush=True)
 
 
 if __name__ == "__main__":
